@@ -1,0 +1,2 @@
+//! The kernels that the command and the tests launch.
+#![no_std]

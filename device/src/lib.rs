@@ -1,0 +1,2 @@
+//! What runs inside a kernel.
+#![no_std]

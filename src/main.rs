@@ -1,0 +1,3 @@
+//! The slabheap command.
+
+fn main() {}
