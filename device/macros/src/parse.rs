@@ -1,0 +1,115 @@
+//! Reads a kernel's options and refuses functions that cannot be launched.
+
+use std::num::NonZeroU8;
+
+use proc_macro2::TokenStream;
+use quote::ToTokens;
+use syn::parse::Parser;
+use syn::{Error, FnArg, ItemFn, LitInt, Result, ReturnType, Type};
+
+/// A function that is fit to be a kernel.
+pub struct Kernel {
+    pub function: ItemFn,
+    pub parameter_types: Vec<Type>,
+    pub max_registers: Option<NonZeroU8>,
+}
+
+impl Kernel {
+    pub fn parse(options: TokenStream, function: TokenStream) -> Result<Self> {
+        let max_registers = max_registers(options)?;
+        let function: ItemFn = syn::parse2(function)?;
+        let signature = &function.sig;
+        if !signature.generics.params.is_empty() {
+            return refuse(&signature.generics, "a kernel cannot be generic");
+        }
+        if signature.asyncness.is_some() {
+            return refuse(signature.asyncness, "a kernel cannot be async");
+        }
+        if signature.abi.is_some() {
+            return refuse(&signature.abi, "#[kernel] chooses the ABI: remove this");
+        }
+        if !matches!(signature.output, ReturnType::Default) {
+            let message = "a kernel returns nothing: write results through a pointer";
+            return refuse(&signature.output, message);
+        }
+        if !signature.ident.to_string().is_ascii() {
+            return refuse(&signature.ident, "a kernel's name must be ASCII");
+        }
+        let parameter_types = signature.inputs.iter().map(parameter_type);
+        Ok(Self {
+            parameter_types: parameter_types.collect::<Result<_>>()?,
+            function,
+            max_registers,
+        })
+    }
+}
+
+fn max_registers(options: TokenStream) -> Result<Option<NonZeroU8>> {
+    let mut limit = None;
+    let parser = syn::meta::parser(|option| {
+        if !option.path.is_ident("max_registers") {
+            return Err(option.error("unknown option: the only one is `max_registers = N`"));
+        }
+        let number: LitInt = option.value()?.parse()?;
+        let in_range = number.base10_parse();
+        limit = Some(in_range.or_else(|_| refuse(number, "a thread has 1 to 255 registers"))?);
+        Ok(())
+    });
+    parser.parse2(options)?;
+    Ok(limit)
+}
+
+fn parameter_type(parameter: &FnArg) -> Result<Type> {
+    let FnArg::Typed(parameter) = parameter else {
+        return refuse(parameter, "a kernel cannot be a method");
+    };
+    match &*parameter.ty {
+        Type::Reference(reference) => refuse(
+            reference,
+            "a kernel cannot take a reference: take a raw pointer",
+        ),
+        Type::ImplTrait(bounds) => refuse(bounds, "a kernel cannot be generic"),
+        other => Ok(other.clone()),
+    }
+}
+
+fn refuse<T>(culprit: impl ToTokens, message: &str) -> Result<T> {
+    Err(Error::new_spanned(culprit, message))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Kernel;
+
+    fn parse(options: &str, function: &str) -> syn::Result<Kernel> {
+        Kernel::parse(options.parse().unwrap(), function.parse().unwrap())
+    }
+
+    #[test]
+    fn reads_parameters_and_the_register_limit() {
+        let kernel = parse("max_registers = 40", "fn k(mut a: u32, _: *mut u8) {}").unwrap();
+        assert_eq!(kernel.parameter_types.len(), 2);
+        assert_eq!(kernel.max_registers.unwrap().get(), 40);
+    }
+
+    #[test]
+    fn refusals_name_their_cause() {
+        for (options, function, cause) in [
+            ("", "fn k<T>(a: T) {}", "generic"),
+            ("", "fn k(a: impl Copy) {}", "generic"),
+            ("", "async fn k() {}", "async"),
+            ("", "extern \"C\" fn k() {}", "ABI"),
+            ("", "fn k() -> u32 { 0 }", "returns nothing"),
+            ("", "fn größe() {}", "ASCII"),
+            ("", "fn k(self) {}", "method"),
+            ("", "fn k(a: &mut [u32]) {}", "raw pointer"),
+            ("", "struct K;", "expected `fn`"),
+            ("registers = 32", "fn k() {}", "unknown option"),
+            ("max_registers = 0", "fn k() {}", "1 to 255"),
+            ("max_registers = 256", "fn k() {}", "1 to 255"),
+        ] {
+            let error = parse(options, function).err().expect(function).to_string();
+            assert!(error.contains(cause), "{function}: {error}");
+        }
+    }
+}
