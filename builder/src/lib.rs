@@ -1,1 +1,30 @@
-//! Compiles kernel crates.
+//! Compiles a Rust kernel crate to PTX, AMDGCN and a CPU image from a build script.
+//!
+//! The whole of `build.rs`:
+//!
+//! ```no_run
+//! slabheap_build::compile("kernels");
+//! ```
+//!
+//! For a crate named `my-kernels`, the program then embeds the result with
+//!
+//! ```text
+//! static KERNELS: slabheap::Image = include!(concat!(env!("OUT_DIR"), "/my_kernels.rs"));
+//! ```
+//!
+//! The GPU images need a device [`Toolchain`]. Building never downloads one, or anything else.
+
+mod error;
+mod install;
+mod kernel_crate;
+mod ptx;
+mod script;
+mod target;
+mod toolchain;
+
+pub use error::{Error, Result};
+pub use install::{cache_dir, install_from_conda_forge};
+pub use kernel_crate::{Compiled, KernelCrate};
+pub use script::compile;
+pub use target::Target;
+pub use toolchain::Toolchain;

@@ -1,0 +1,50 @@
+//! What can go wrong in a build or a set-up.
+
+use std::path::PathBuf;
+
+use crate::Target;
+use crate::toolchain::RELEASE;
+
+/// The result of a build or a set-up.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a build or a set-up failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The kernel crate did not compile.
+    #[error("could not compile `{name}` for {target}\n{diagnostics}")]
+    Compile {
+        /// The package's name.
+        name: String,
+        /// What it was compiled for.
+        target: Target,
+        /// What cargo printed.
+        diagnostics: String,
+    },
+    /// A `Cargo.toml` is malformed, or is not a package's.
+    #[error("{}: {problem}", path.display())]
+    Manifest {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// `SLABHEAP_TARGETS` holds a word that names no target.
+    #[error("unknown target `{0}`: choose among nvptx, amdgpu, cpu and AMD names such as gfx942")]
+    UnknownTarget(String),
+    /// No installer could provide a device toolchain.
+    #[error(
+        "found no Rust {RELEASE} with rust-src, and neither rustup nor micromamba installed it"
+    )]
+    NoToolchain,
+    /// The user has no home directory to hold the cache.
+    #[error(transparent)]
+    NoHome(#[from] etcetera::HomeDirError),
+    /// The directory of a nested build could not be locked.
+    #[error("could not lock {0}: {1}")]
+    Lock(PathBuf, std::io::Error),
+    /// A command or a file operation failed.
+    #[error(transparent)]
+    Shell(#[from] xshell::Error),
+}

@@ -1,0 +1,93 @@
+//! Installs the device toolchain into the per-user cache. No build script calls this.
+
+use std::path::PathBuf;
+
+use etcetera::BaseStrategy;
+use xshell::{Shell, cmd};
+
+use crate::toolchain::RELEASE;
+use crate::{Error, Result, Toolchain};
+
+/// Where tools are installed: `~/.cache/slabheap`, or the same under `XDG_CACHE_HOME`.
+pub fn cache_dir() -> Result<PathBuf> {
+    Ok(etcetera::choose_base_strategy()?
+        .cache_dir()
+        .join("slabheap"))
+}
+
+/// Installs conda-forge `packages` with micromamba into the directory `name` of the cache, after
+/// saying so on stderr.
+pub fn install_from_conda_forge(name: &str, packages: &[&str]) -> Result<()> {
+    let shell = Shell::new()?;
+    let cache = cache_dir()?;
+    let (prefix, downloads) = (cache.join(name), cache.join("micromamba"));
+    let list = packages.join(" and ");
+    eprintln!(
+        "Installing {list} with micromamba into {}",
+        prefix.display()
+    );
+    cmd!(
+        shell,
+        "micromamba create --yes --quiet --root-prefix {downloads} --prefix {prefix}"
+    )
+    .args(["--override-channels", "--channel", "conda-forge"])
+    .args(packages)
+    .quiet()
+    .run()?;
+    Ok(())
+}
+
+impl Toolchain {
+    /// Makes sure that [`Toolchain::find`] succeeds. Takes an installed toolchain that fits, else
+    /// installs one into the [cache](cache_dir) with rustup, else with micromamba. Says on stderr
+    /// what goes where before it downloads anything.
+    pub fn set_up() -> Result<Self> {
+        let shell = Shell::new()?;
+        let toolchain = match Self::find()? {
+            Some(ready) => ready,
+            None => Self::download(&shell)?,
+        };
+        // A build that found no toolchain watches the cache, and this makes it try again.
+        let sysroot = toolchain.sysroot().as_os_str().as_encoded_bytes();
+        shell.write_file(cache_dir()?.join("last-set-up"), sysroot)?;
+        Ok(toolchain)
+    }
+
+    fn download(shell: &Shell) -> Result<Self> {
+        for install in [with_rustup, with_micromamba] {
+            if Self::installed(shell)?.next().is_none()
+                && let Err(error) = install(shell, &format!("{RELEASE}.0"))
+            {
+                eprintln!("{error}");
+            }
+        }
+        let toolchain = Self::installed(shell)?.next().ok_or(Error::NoToolchain)?;
+        eprintln!("Fetching the standard library's dependencies into cargo's cache");
+        toolchain.fetch_library_crates(shell).arg("--quiet").run()?;
+        Ok(toolchain)
+    }
+}
+
+fn with_rustup(shell: &Shell, version: &str) -> Result<()> {
+    // A home of its own leaves the user's toolchains and default as they are.
+    let home = cache_dir()?.join("rustup");
+    eprintln!(
+        "Installing Rust {version} for GPU code with rustup into {}",
+        home.display()
+    );
+    cmd!(shell, "rustup toolchain install {version} --no-self-update")
+        .args(["--profile", "minimal", "--component", "rust-src,clippy"])
+        .env("RUSTUP_HOME", home)
+        .env_remove("RUSTUP_TOOLCHAIN")
+        .quiet()
+        .run()?;
+    Ok(())
+}
+
+fn with_micromamba(_: &Shell, version: &str) -> Result<()> {
+    let packages = [format!("rust={version}"), format!("rust-src={version}")];
+    install_from_conda_forge(
+        &format!("rust-{version}"),
+        &packages.each_ref().map(String::as_str),
+    )
+}

@@ -1,0 +1,97 @@
+//! The conversation with the cargo that runs a build script.
+
+use std::path::{Path, PathBuf};
+use std::{env, process, thread};
+
+use xshell::Shell;
+
+use crate::target::TARGETS_VARIABLE;
+use crate::toolchain::RELEASE;
+use crate::{Compiled, KernelCrate, Result, Target, Toolchain, cache_dir};
+
+/// Compiles the kernel crate in `dir` for the [selected](Target::selected) targets, and writes a
+/// `slabheap::Image` expression to `$OUT_DIR/<crate_name>.rs`.
+///
+/// Without a device toolchain it warns, and the image holds the CPU's code alone. On any error it
+/// shows the compiler's messages and fails the build.
+///
+/// # Panics
+/// If not called from a build script.
+pub fn compile(dir: impl AsRef<Path>) {
+    let out_dir = PathBuf::from(env::var_os("OUT_DIR").expect("cargo runs this as a build script"));
+    if let Err(error) = compile_into(dir.as_ref(), &out_dir) {
+        eprintln!("error: {error}");
+        process::exit(1);
+    }
+}
+
+fn compile_into(dir: &Path, out_dir: &Path) -> Result<()> {
+    let kernels = KernelCrate::open(dir)?;
+    let builds = plan()?;
+    let work_dir = work_dir(out_dir);
+    let results: Vec<Result<Compiled>> = thread::scope(|scope| {
+        let running: Vec<_> = builds
+            .iter()
+            .map(|(target, toolchain)| {
+                scope.spawn(|| kernels.compile(toolchain, target, &work_dir))
+            })
+            .collect();
+        let finished = running.into_iter().map(|build| build.join());
+        finished
+            .map(|result| result.expect("a build does not panic"))
+            .collect()
+    });
+
+    let shell = Shell::new()?;
+    let (mut ptx, mut amdgcn, mut cpu) = ("None".to_owned(), String::new(), String::new());
+    for ((target, _), compiled) in builds.iter().zip(results) {
+        let Compiled { image, inputs } = compiled?;
+        inputs.iter().for_each(|input| watch(input));
+        let file = out_dir.join(format!("{}.{target}", kernels.identifier()));
+        shell.write_file(&file, image)?;
+        match target {
+            Target::Nvptx => ptx = format!("Some(include_str!({file:?}))"),
+            Target::Amdgpu(name) => amdgcn += &format!("({name:?}, include_bytes!({file:?})),"),
+            Target::Cpu => cpu = format!("include_bytes!({file:?})"),
+        }
+    }
+    let image = format!("::slabheap::Image {{ ptx: {ptx}, amdgcn: &[{amdgcn}], cpu: {cpu} }}\n");
+    Ok(shell.write_file(out_dir.join(kernels.identifier() + ".rs"), image)?)
+}
+
+/// The selected targets that can be built here, each with its compiler.
+fn plan() -> Result<Vec<(Target, Toolchain)>> {
+    println!("cargo::rerun-if-env-changed={TARGETS_VARIABLE}");
+    let mut gpus = Target::selected()?;
+    gpus.retain(|target| *target != Target::Cpu);
+    let mut builds = vec![(Target::Cpu, Toolchain::host()?)];
+    if gpus.is_empty() {
+        return Ok(builds);
+    }
+    if let Some(toolchain) = Toolchain::find()? {
+        builds.extend(gpus.into_iter().map(|target| (target, toolchain.clone())));
+    } else {
+        println!(
+            "cargo::warning=no device toolchain (Rust {RELEASE} with rust-src), so kernels are \
+             built for the CPU alone; `cargo xtask run` in slabheap's repository installs one"
+        );
+        // Cargo reruns a script every time for a path that is missing, which is the only harm
+        // done if the directory cannot be made.
+        let cache = cache_dir()?;
+        std::fs::create_dir_all(&cache).ok();
+        watch(&cache);
+    }
+    Ok(builds)
+}
+
+/// `target/slabheap`, which every profile shares, given `target/<profile>/build/.../out`.
+fn work_dir(out_dir: &Path) -> PathBuf {
+    let mut from_build = out_dir
+        .ancestors()
+        .skip_while(|dir| !dir.ends_with("build"));
+    from_build.nth(2).unwrap_or(out_dir).join("slabheap")
+}
+
+fn watch(path: &Path) {
+    println!("cargo::rerun-if-changed={}", path.display());
+}

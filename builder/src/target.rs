@@ -1,0 +1,107 @@
+//! What a kernel crate can be compiled for.
+
+use std::{env, fmt};
+
+use crate::{Error, Result};
+
+/// The environment variable that narrows or changes the targets.
+pub(crate) const TARGETS_VARIABLE: &str = "SLABHEAP_TARGETS";
+
+/// One with 64-lane waves and one with 32-lane waves.
+const AMD_PROCESSORS: [&str; 2] = ["gfx942", "gfx1100"];
+
+/// What one image of a kernel crate runs on.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Target {
+    /// PTX for NVIDIA GPUs from `sm_70` on.
+    Nvptx,
+    /// A code object for the AMD processor of this name, such as `gfx942`.
+    Amdgpu(String),
+    /// A `no_std` shared library for the CPU back end.
+    Cpu,
+}
+
+impl Target {
+    /// The targets that `SLABHEAP_TARGETS` lists, such as `nvptx,gfx1201`; by default NVIDIA,
+    /// gfx942 and gfx1100. The CPU is always among them.
+    pub fn selected() -> Result<Vec<Self>> {
+        Self::parse_list(&env::var(TARGETS_VARIABLE).unwrap_or_else(|_| "nvptx,amdgpu".into()))
+    }
+
+    fn parse_list(list: &str) -> Result<Vec<Self>> {
+        let mut targets = vec![Self::Cpu];
+        for word in list.split([',', ' ']) {
+            match word {
+                "" | "cpu" => {}
+                "nvptx" => targets.push(Self::Nvptx),
+                "amdgpu" => targets.extend(AMD_PROCESSORS.map(|name| Self::Amdgpu(name.into()))),
+                _ if is_amd_processor(word) => targets.push(Self::Amdgpu(word.into())),
+                _ => return Err(Error::UnknownTarget(word.into())),
+            }
+        }
+        targets.sort();
+        targets.dedup();
+        Ok(targets)
+    }
+
+    /// The flags of every crate in an image, `core` included.
+    pub(crate) fn rustflags(&self) -> Vec<String> {
+        let gpu = |processor: &str| {
+            vec![
+                format!("-Ctarget-cpu={processor}"),
+                // Enabled from here so that kernel crates hold no nightly attribute.
+                "-Zcrate-attr=feature(abi_gpu_kernel)".into(),
+                "-Aunused_features".into(),
+                "-Aduplicate_features".into(),
+            ]
+        };
+        let mut flags = match self {
+            // PTX 7.0 has scoped atomics, `match.sync` and `nanosleep`, and loads from CUDA 11 on.
+            Self::Nvptx => [gpu("sm_70"), vec!["-Ctarget-feature=+ptx70".into()]].concat(),
+            Self::Amdgpu(processor) => gpu(processor),
+            Self::Cpu => Vec::new(),
+        };
+        flags.push("--cfg=slabheap_image".into());
+        flags
+    }
+}
+
+fn is_amd_processor(word: &str) -> bool {
+    word.starts_with("gfx") && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Nvptx => "nvptx",
+            Self::Amdgpu(processor) => processor,
+            Self::Cpu => "cpu",
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Target;
+
+    #[test]
+    fn a_list_holds_the_cpu_and_each_target_once() {
+        for (list, expected) in [
+            ("", "cpu"),
+            ("cpu, nvptx", "nvptx cpu"),
+            ("amdgpu,gfx942,gfx1201", "gfx1100 gfx1201 gfx942 cpu"),
+        ] {
+            let targets = Target::parse_list(list).unwrap();
+            let names: Vec<_> = targets.iter().map(Target::to_string).collect();
+            assert_eq!(names.join(" "), expected);
+        }
+    }
+
+    #[test]
+    fn an_unknown_word_is_named() {
+        for word in ["cuda", "gfx/../x"] {
+            let error = Target::parse_list(&format!("nvptx,{word}")).unwrap_err();
+            assert!(error.to_string().contains(word), "{error}");
+        }
+    }
+}
