@@ -17,7 +17,7 @@ pub fn cache_dir() -> Result<PathBuf> {
 
 /// Installs conda-forge `packages` with micromamba into the directory `name` of the cache, after
 /// saying so on stderr.
-pub fn install_from_conda_forge(name: &str, packages: &[&str]) -> Result<()> {
+pub(crate) fn install_from_conda_forge(name: &str, packages: &[&str]) -> Result<()> {
     let shell = Shell::new()?;
     let cache = cache_dir()?;
     let (prefix, downloads) = (cache.join(name), cache.join("micromamba"));

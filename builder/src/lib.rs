@@ -18,13 +18,14 @@ mod error;
 mod install;
 mod kernel_crate;
 mod ptx;
+mod ptxas;
 mod script;
 mod target;
 mod toolchain;
 
 pub use error::{Error, Result};
-pub use install::{cache_dir, install_from_conda_forge};
-pub use kernel_crate::{Compiled, KernelCrate};
+pub use install::cache_dir;
+pub use ptxas::{find_ptxas, set_up_ptxas};
 pub use script::compile;
 pub use target::Target;
 pub use toolchain::Toolchain;

@@ -5,9 +5,10 @@ use std::{env, process, thread};
 
 use xshell::Shell;
 
+use crate::kernel_crate::{Compiled, KernelCrate};
 use crate::target::TARGETS_VARIABLE;
 use crate::toolchain::RELEASE;
-use crate::{Compiled, KernelCrate, Result, Target, Toolchain, cache_dir};
+use crate::{Result, Target, Toolchain, cache_dir};
 
 /// Compiles the kernel crate in `dir` for the [selected](Target::selected) targets, and writes a
 /// `slabheap::Image` expression to `$OUT_DIR/<crate_name>.rs`.

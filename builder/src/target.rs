@@ -50,7 +50,7 @@ impl Target {
             vec![
                 format!("-Ctarget-cpu={processor}"),
                 // Enabled from here so that kernel crates hold no nightly attribute.
-                "-Zcrate-attr=feature(abi_gpu_kernel)".into(),
+                "-Zcrate-attr=feature(abi_gpu_kernel,repr_simd)".into(),
                 "-Aunused_features".into(),
                 "-Aduplicate_features".into(),
             ]

@@ -83,10 +83,15 @@ impl Toolchain {
         target: &Target,
         build_dir: &Path,
     ) -> Result<Cmd<'a>> {
+        // `cargo clippy` is a program of its own, which cargo looks for on the path.
+        let mut path = self.sysroot.join("bin").into_os_string();
+        path.push(if cfg!(windows) { ";" } else { ":" });
+        path.extend(env::var_os("PATH"));
         let cargo = self
             .plain_cargo(shell)
             .args([subcommand, "--offline", "--release", "--target"])
             .arg(self.triple(shell, target)?)
+            .env("PATH", path)
             .env("CARGO_TARGET_DIR", build_dir)
             .env("CARGO_BUILD_BUILD_DIR", build_dir)
             .env("CARGO_ENCODED_RUSTFLAGS", target.rustflags().join("\x1f"))

@@ -2,8 +2,8 @@
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote};
-use syn::Visibility;
 use syn::ext::IdentExt;
+use syn::{Type, Visibility};
 
 use crate::parse::Kernel;
 
@@ -28,6 +28,9 @@ pub fn expand(kernel: Kernel) -> TokenStream {
     let indices = 0..types.len();
     let arguments: Vec<_> = indices.clone().map(|i| format_ident!("__arg{i}")).collect();
 
+    let carrier_names: Vec<_> = indices.clone().map(|i| format_ident!("__Arg{i}")).collect();
+    let carriers = carrier_names.iter().zip(&types).map(amd_carrier);
+
     // Rust cannot put `.maxnreg` on an entry, so the builder does when it finds this symbol.
     let register_marker = max_registers.map(|limit| {
         let marker = format!("slabheap_max_registers_{limit}_{symbol}");
@@ -49,17 +52,34 @@ pub fn expand(kernel: Kernel) -> TokenStream {
             #[inline(always)]
             #function
 
-            // Every thread gets a copy of the arguments. Naming the body keeps it live on the host.
-            const fn __slabheap_argument<T: ::core::marker::Copy>() {}
-            #(__slabheap_argument::<#types>();)*
+            // Naming the body keeps it live on the host.
             let _ = #body;
+            const fn __slabheap_argument<T: ::core::marker::Copy>() {
+                assert!(size_of::<T>() != 0, "a kernel's parameter cannot be zero-sized");
+            }
+            #(__slabheap_argument::<#types>();)*
 
-            #[cfg(all(slabheap_image, any(target_arch = "nvptx64", target_arch = "amdgpu")))]
+            #[cfg(all(slabheap_image, target_arch = "nvptx64"))]
+            #[allow(improper_gpu_kernel_arg)]
             #[unsafe(export_name = #symbol)]
             unsafe extern "gpu-kernel" fn __slabheap_entry(#(#arguments: #types),*) {
                 // SAFETY: whoever launches the kernel keeps its contract.
                 unsafe { #body(#(#arguments),*) }
             }
+
+            #[cfg(all(slabheap_image, target_arch = "amdgpu"))]
+            #[allow(improper_gpu_kernel_arg, dead_code)]
+            const _: () = {
+                #[repr(simd)]
+                struct __Words<const N: usize>([u32; N]);
+                #(#carriers)*
+
+                #[unsafe(export_name = #symbol)]
+                unsafe extern "gpu-kernel" fn __slabheap_entry(#(#arguments: #carrier_names),*) {
+                    // SAFETY: as above, and each carrier starts with its argument.
+                    unsafe { #body(#(::core::mem::transmute_copy(&#arguments)),*) }
+                }
+            };
 
             #[cfg(all(slabheap_image, not(any(target_arch = "nvptx64", target_arch = "amdgpu"))))]
             #[unsafe(export_name = #cpu_symbol)]
@@ -70,5 +90,25 @@ pub fn expand(kernel: Kernel) -> TokenStream {
 
             #register_marker
         };
+    }
+}
+
+/// Defines `name` as a type that an AMD kernel receives as one argument, by value.
+///
+/// There rustc splits a struct of two fields into two arguments and takes other structs by
+/// address, whereas a launch passes one value for each parameter. A vector is left whole, but its
+/// size is a power of two, and the launch reads that many bytes.
+fn amd_carrier((name, parameter): (&Ident, &Type)) -> TokenStream {
+    const SCALARS: &str = "bool f32 f64 i8 i16 i32 i64 isize u8 u16 u32 u64 usize";
+    let is_scalar = match parameter {
+        Type::Ptr(_) => true,
+        Type::Path(named) => SCALARS.split(' ').any(|scalar| named.path.is_ident(scalar)),
+        _ => false,
+    };
+    if is_scalar {
+        return quote! { type #name = #parameter; };
+    }
+    quote! {
+        type #name = __Words<{ size_of::<#parameter>().div_ceil(4).next_power_of_two() }>;
     }
 }
