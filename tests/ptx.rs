@@ -1,0 +1,194 @@
+//! Checks on the GPU code itself, which need no GPU: the CPU back end cannot see a missing fence,
+//! a slow scope or a spill.
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use libtest_mimic::{Arguments, Trial};
+use object::{Object, ObjectSymbol};
+use slabheap::Image;
+use xshell::{Shell, cmd};
+
+static KERNELS: Image = include!(concat!(env!("OUT_DIR"), "/slabheap_kernels.rs"));
+
+/// With 32 registers a thread, a multiprocessor holds its full 2,048 threads.
+const REGISTER_BUDGETS: [(&str, u32); 3] =
+    [("bench_alloc", 32), ("bench_free", 32), ("bench_churn", 40)];
+
+fn main() -> Result<ExitCode> {
+    let no_ptxas = slabheap_build::find_ptxas()?.is_none();
+    let mut trials = vec![
+        trial("ordering_has_device_scope", ordering_has_device_scope),
+        trial(
+            "free_fences_before_its_first_atomic",
+            free_fences_before_its_first_atomic,
+        ),
+        trial("the_ticket_atomic_acquires", the_ticket_atomic_acquires),
+    ];
+    for arch in ["sm_70", "sm_90"] {
+        let assembles = move |ptx: &str| ptxas(ptx, &["-arch", arch]).map(drop);
+        trials.push(trial(&format!("assembles_for_{arch}"), assembles).with_ignored_flag(no_ptxas));
+    }
+    for (kernel, budget) in REGISTER_BUDGETS {
+        let name = format!("{kernel}_fits_{budget}_registers");
+        trials.push(trial(&name, move |ptx| fits(ptx, kernel, budget)).with_ignored_flag(no_ptxas));
+    }
+    for processor in ["gfx942", "gfx1100"] {
+        let left_out =
+            option_env!("SLABHEAP_TARGETS").is_some() && code_object(processor).is_none();
+        let name = format!("{processor}_holds_every_kernel");
+        let holds = move |ptx: &str| holds_every_kernel(ptx, processor);
+        trials.push(trial(&name, holds).with_ignored_flag(left_out));
+    }
+    if KERNELS.ptx.is_none() {
+        trials = trials
+            .into_iter()
+            .map(|trial| trial.with_ignored_flag(true))
+            .collect();
+    }
+    Ok(libtest_mimic::run(&Arguments::from_args(), trials).exit_code())
+}
+
+fn trial(name: &str, check: impl FnOnce(&str) -> Result<()> + Send + 'static) -> Trial {
+    Trial::test(name, move || {
+        let ptx = KERNELS.ptx.ok_or("built without PTX")?;
+        check(ptx).map_err(|error| format!("{error:#}").into())
+    })
+}
+
+/// An instruction's name with its modifiers, such as `atom.acquire.gpu.add.u64`.
+#[derive(Clone, Copy)]
+struct Opcode<'a>(&'a str);
+
+impl Opcode<'_> {
+    fn has(self, parts: &[&str]) -> bool {
+        self.0.split('.').any(|part| parts.contains(&part))
+    }
+
+    fn is(self, names: &[&str]) -> bool {
+        self.0
+            .split('.')
+            .next()
+            .is_some_and(|name| names.contains(&name))
+    }
+
+    fn is_atomic(self) -> bool {
+        self.is(&["atom", "red"])
+    }
+
+    fn is_fence(self) -> bool {
+        self.is(&["fence", "membar"])
+    }
+
+    fn is_ordered_access(self) -> bool {
+        self.is(&["ld", "st"]) && self.has(&["relaxed", "acquire", "release"])
+    }
+}
+
+/// The opcodes of `code` in order, among other words: inline assembly may put several on a line.
+fn opcodes(code: &str) -> impl Iterator<Item = Opcode<'_>> {
+    code.lines()
+        .filter_map(|line| line.split("//").next())
+        .flat_map(|line| line.split([' ', '\t', ';', '{']))
+        .map(Opcode)
+}
+
+/// Each kernel's name and text.
+fn entries(ptx: &str) -> impl Iterator<Item = (&str, &str)> {
+    let texts = ptx.split(".entry ").skip(1);
+    texts.filter_map(|text| text.split_once("\n}\n")?.0.split_once('('))
+}
+
+fn entry<'a>(ptx: &'a str, kernel: &str) -> Result<&'a str> {
+    let text = entries(ptx).find_map(|(name, text)| (name == kernel).then_some(text));
+    text.with_context(|| format!("no kernel named {kernel}"))
+}
+
+fn ordering_has_device_scope(ptx: &str) -> Result<()> {
+    let (scoped, others): (Vec<_>, Vec<_>) = opcodes(ptx)
+        .filter(|op| op.is_atomic() || op.is_fence() || op.is_ordered_access())
+        .map(|op| op.0)
+        .partition(|op| Opcode(op).has(&["gpu"]));
+    ensure!(others.is_empty(), "not at device scope: {others:?}");
+    ensure!(!scoped.is_empty(), "found no atomics to check");
+    Ok(())
+}
+
+/// A block's last writes must be visible before its next owner can have it.
+fn free_fences_before_its_first_atomic(ptx: &str) -> Result<()> {
+    let text = entry(ptx, "bench_free")?;
+    let atomic = opcodes(text)
+        .position(Opcode::is_atomic)
+        .context("no atomic")?;
+    ensure!(
+        opcodes(text).take(atomic).any(Opcode::is_fence),
+        "an atomic comes before any fence"
+    );
+    Ok(())
+}
+
+/// The other half of the fence in `free`.
+fn the_ticket_atomic_acquires(ptx: &str) -> Result<()> {
+    let ticket =
+        opcodes(entry(ptx, "bench_alloc")?).find(|op| op.is(&["atom"]) && op.has(&["add"]));
+    let ticket = ticket.context("no atomic add")?;
+    ensure!(
+        ticket.has(&["acquire"]),
+        "the first atomic add is {}",
+        ticket.0
+    );
+    Ok(())
+}
+
+/// Assembles `ptx` and returns what ptxas reported.
+fn ptxas(ptx: &str, options: &[&str]) -> Result<String> {
+    let ptxas = slabheap_build::find_ptxas()?.context("ptxas is not installed")?;
+    let (shell, dir) = (Shell::new()?, tempfile::tempdir()?);
+    shell.change_dir(dir.path());
+    shell.write_file("kernels.ptx", ptx)?;
+    let output = cmd!(shell, "{ptxas} {options...} kernels.ptx")
+        .ignore_status()
+        .output()?;
+    let report = String::from_utf8(output.stderr)?;
+    ensure!(output.status.success(), "{report}");
+    Ok(report)
+}
+
+fn fits(ptx: &str, kernel: &str, budget: u32) -> Result<()> {
+    // The report covers the kernel and each function that it calls.
+    let report = ptxas(ptx, &["-arch", "sm_90", "--verbose", "--entry", kernel])?;
+    let figures = |unit| {
+        let before_unit = report.match_indices(unit).map(|(at, _)| &report[..at]);
+        before_unit
+            .filter_map(|text| text.rsplit(' ').next()?.parse::<u32>().ok())
+            .max()
+    };
+    let registers = figures(" registers").with_context(|| report.clone())?;
+    ensure!(registers <= budget, "{registers} registers\n{report}");
+    ensure!(figures(" bytes spill") == Some(0), "spills\n{report}");
+    Ok(())
+}
+
+fn code_object(processor: &str) -> Option<&'static [u8]> {
+    let mut objects = KERNELS.amdgcn.iter();
+    objects.find_map(|&(name, code)| (name == processor).then_some(code))
+}
+
+fn holds_every_kernel(ptx: &str, processor: &str) -> Result<()> {
+    let elf = object::File::parse(code_object(processor).context("no code object")?)?;
+    let (mut kernels, mut undefined) = (Vec::new(), Vec::new());
+    for symbol in elf.dynamic_symbols() {
+        // A kernel is launched through its descriptor.
+        kernels.extend(symbol.name()?.strip_suffix(".kd"));
+        undefined.extend(symbol.is_undefined().then_some(symbol.name()?));
+    }
+    let mut expected: Vec<_> = entries(ptx).map(|(name, _)| name).collect();
+    expected.sort_unstable();
+    kernels.sort_unstable();
+    ensure!(
+        !kernels.is_empty() && kernels == expected,
+        "holds {kernels:?}, not {expected:?}"
+    );
+    ensure!(undefined.is_empty(), "would not load without {undefined:?}");
+    Ok(())
+}
