@@ -1,2 +1,55 @@
-//! What runs inside a kernel.
+//! What runs inside a kernel: a slab [`Heap`], an [`Arena`], and the thread, warp and atomic
+//! operations that they are built on. One source compiles to PTX, to AMDGCN and to an image for
+//! the CPU back end.
+//!
+//! ```
+//! use slabheap_device::{Heap, kernel, thread};
+//!
+//! /// Gives each thread a block of 64 bytes.
+//! ///
+//! /// # Safety
+//! /// `blocks` has room for one pointer per thread.
+//! #[kernel]
+//! pub unsafe fn allocate(heap: Heap, blocks: *mut *mut u8) {
+//!     unsafe { *blocks.add(thread::index() as usize) = heap.malloc(64) };
+//! }
+//! ```
 #![no_std]
+#![cfg_attr(
+    target_arch = "nvptx64",
+    feature(
+        abi_unadjusted,
+        asm_experimental_arch,
+        link_llvm_intrinsics,
+        stdarch_nvptx
+    )
+)]
+#![cfg_attr(
+    target_arch = "amdgpu",
+    feature(core_intrinsics, gpu_intrinsics, link_llvm_intrinsics, stdarch_amdgpu)
+)]
+#![allow(internal_features)]
+
+mod arch;
+mod arena;
+pub mod atomic;
+mod bits;
+mod heap;
+pub mod layout;
+pub mod machine;
+mod signature;
+pub mod thread;
+mod warp;
+pub mod write;
+
+pub use arena::Arena;
+pub use heap::Heap;
+pub use signature::Signature;
+pub use slabheap_macros::kernel;
+pub use thread::Dim3;
+pub use warp::{Lanes, Warp};
+
+/// CUDA's own in-kernel allocator, as a baseline. Elsewhere `malloc` gives null.
+pub mod vendor {
+    pub use crate::arch::{vendor_free as free, vendor_malloc as malloc};
+}

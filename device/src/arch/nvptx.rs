@@ -1,0 +1,254 @@
+//! NVIDIA, sm_70 and later.
+//!
+//! Atomics are inline PTX, since `core`'s lose their ordering or take system scope. Warp
+//! operations are LLVM intrinsics, since inline assembly is not marked convergent.
+
+use core::arch::{asm, nvptx};
+
+use crate::Dim3;
+use crate::atomic::{Order, Update};
+
+pub type Mask = u32;
+
+// SAFETY: the signatures are LLVM's. `Warp` upholds what the warp operations ask of their masks.
+unsafe extern "unadjusted" {
+    #[link_name = "llvm.nvvm.read.ptx.sreg.laneid"]
+    pub safe fn lane() -> u32;
+    #[link_name = "llvm.nvvm.read.ptx.sreg.lanemask.lt"]
+    pub safe fn lanes_below() -> Mask;
+    #[link_name = "llvm.nvvm.read.ptx.sreg.warpid"]
+    pub safe fn warp_slot() -> u32;
+    /// The id of the thread's multiprocessor. Ids may be sparse, and a thread's may change.
+    #[link_name = "llvm.nvvm.read.ptx.sreg.smid"]
+    pub safe fn multiprocessor() -> u32;
+    /// The multiprocessor's cycle count.
+    #[link_name = "llvm.nvvm.read.ptx.sreg.clock64"]
+    pub safe fn clock() -> u64;
+    #[link_name = "llvm.nvvm.activemask"]
+    pub safe fn active() -> Mask;
+    #[link_name = "llvm.nvvm.bar.warp.sync"]
+    pub safe fn sync_warp(lanes: Mask);
+    #[link_name = "llvm.nvvm.vote.ballot.sync"]
+    pub safe fn ballot(lanes: Mask, vote: bool) -> Mask;
+    #[link_name = "llvm.nvvm.match.any.sync.i32"]
+    pub safe fn peers(lanes: Mask, key: u32) -> Mask;
+    #[link_name = "llvm.nvvm.match.any.sync.i64"]
+    pub safe fn peers64(lanes: Mask, key: u64) -> Mask;
+    #[link_name = "llvm.nvvm.shfl.sync.idx.i32"]
+    safe fn shuffle_within(lanes: Mask, value: u32, lane: u32, last_lane: u32) -> u32;
+    // Not the `aligned` form, which is undefined when a warp reaches it diverged.
+    #[link_name = "llvm.nvvm.barrier.cta.sync.all"]
+    safe fn barrier(id: u32);
+    #[link_name = "llvm.nvvm.nanosleep"]
+    safe fn nanosleep(nanoseconds: u32);
+    #[link_name = "llvm.nvvm.rcp.approx.ftz.f"]
+    safe fn reciprocal(value: f32) -> f32;
+}
+
+macro_rules! dimensions {
+    ($($(#[$doc:meta])* $name:ident = $x:ident $y:ident $z:ident;)*) => {$(
+        $(#[$doc])*
+        #[inline(always)]
+        pub fn $name() -> Dim3 {
+            // SAFETY: these only read special registers.
+            unsafe { Dim3 { x: nvptx::$x(), y: nvptx::$y(), z: nvptx::$z() } }
+        }
+    )*};
+}
+
+dimensions! {
+    /// The thread's position in its block.
+    thread_idx = _thread_idx_x _thread_idx_y _thread_idx_z;
+    /// The block's position in the grid.
+    block_idx = _block_idx_x _block_idx_y _block_idx_z;
+    /// The extent of a block.
+    block_dim = _block_dim_x _block_dim_y _block_dim_z;
+    /// The extent of the grid, in blocks.
+    grid_dim = _grid_dim_x _grid_dim_y _grid_dim_z;
+}
+
+#[inline(always)]
+pub fn warp_width() -> u32 {
+    Mask::BITS
+}
+
+#[inline(always)]
+pub fn shuffle(lanes: Mask, value: u32, lane: u32) -> u32 {
+    shuffle_within(lanes, value, lane, Mask::BITS - 1)
+}
+
+#[inline(always)]
+pub fn sync_threads() {
+    barrier(0);
+}
+
+#[inline(always)]
+pub fn block_broadcast(sends: bool, value: u64) -> u64 {
+    let (mailbox, received): (u32, u64);
+    // SAFETY: the mailbox is this block's own shared memory. The barriers keep the write before
+    // the reads, and the reads before the next write.
+    unsafe {
+        asm!(
+            "{{ .shared .align 8 .b8 slabheap_mailbox[8]; mov.u32 {}, slabheap_mailbox; }}",
+            out(reg32) mailbox
+        );
+        if sends {
+            asm!("st.shared.u64 [{}], {};", in(reg32) mailbox, in(reg64) value);
+        }
+        sync_threads();
+        asm!("ld.shared.u64 {}, [{}];", out(reg64) received, in(reg32) mailbox);
+    }
+    sync_threads();
+    received
+}
+
+/// One turn of a short wait. The load that it polls with is pause enough.
+#[inline(always)]
+pub fn spin() {}
+
+#[inline(always)]
+pub fn sleep() {
+    nanosleep(500);
+}
+
+/// Exact for a dividend below 2^21, in a third of the instructions of integer division.
+#[inline(always)]
+pub fn divide_small(dividend: u32, divisor: u32) -> u32 {
+    // SAFETY: the divisor is at least 1, so the quotient is finite and in range.
+    unsafe { ((dividend as f32 + 0.5) * reciprocal(divisor as f32)).to_int_unchecked() }
+}
+
+/// One instruction on a generic address of global memory, which it knows as `global`.
+macro_rules! on_global {
+    ($address:expr, [$($text:expr),*], $($operands:tt)*) => {
+        asm!(
+            concat!("{{ .reg .u64 global; cvta.to.global.u64 global, {address}; ", $($text,)* "; }}"),
+            $($operands)*,
+            address = in(reg64) $address,
+            options(nostack),
+        )
+    };
+}
+
+/// `on_global` for an `atom` instruction with the semantics of `$order`.
+macro_rules! atom {
+    ($address:expr, $order:expr, $text:expr, $($operands:tt)*) => {
+        match $order {
+            Order::Relaxed => on_global!($address, ["atom.relaxed.gpu.global.", $text], $($operands)*),
+            Order::Acquire => on_global!($address, ["atom.acquire.gpu.global.", $text], $($operands)*),
+            Order::Release => on_global!($address, ["atom.release.gpu.global.", $text], $($operands)*),
+            Order::AcqRel => on_global!($address, ["atom.acq_rel.gpu.global.", $text], $($operands)*),
+        }
+    };
+}
+
+/// Expands `$emit` with the PTX name of `$update`.
+macro_rules! by_update {
+    ($update:expr, $emit:ident, swap => $swap:expr) => {
+        match $update {
+            Update::Swap => $swap,
+            Update::Add => $emit!("add.u64"),
+            Update::And => $emit!("and.b64"),
+            Update::Or => $emit!("or.b64"),
+            Update::Min => $emit!("min.u64"),
+            Update::Max => $emit!("max.u64"),
+        }
+    };
+}
+
+#[inline(always)]
+pub unsafe fn load(address: *mut u64, order: Order) -> u64 {
+    let value;
+    // SAFETY: the caller passes a valid word of global memory.
+    unsafe {
+        if order.acquires() {
+            on_global!(address, ["ld.acquire.gpu.global.u64 {}, [global]"], out(reg64) value);
+        } else {
+            on_global!(address, ["ld.relaxed.gpu.global.u64 {}, [global]"], out(reg64) value);
+        }
+    }
+    value
+}
+
+#[inline(always)]
+pub unsafe fn store(address: *mut u64, value: u64, order: Order) {
+    // SAFETY: as for `load`.
+    unsafe {
+        if order.releases() {
+            on_global!(address, ["st.release.gpu.global.u64 [global], {}"], in(reg64) value);
+        } else {
+            on_global!(address, ["st.relaxed.gpu.global.u64 [global], {}"], in(reg64) value);
+        }
+    }
+}
+
+#[inline(always)]
+pub unsafe fn fetch_update(address: *mut u64, update: Update, operand: u64, order: Order) -> u64 {
+    let old;
+    macro_rules! emit {
+        ($name:literal) => {
+            atom!(address, order, concat!($name, " {}, [global], {}"), out(reg64) old, in(reg64) operand)
+        };
+    }
+    // SAFETY: as for `load`.
+    unsafe { by_update!(update, emit, swap => emit!("exch.b64")) };
+    old
+}
+
+#[inline(always)]
+pub unsafe fn update(address: *mut u64, update: Update, operand: u64, order: Order) {
+    macro_rules! emit {
+        ($name:literal) => {
+            if order.releases() {
+                on_global!(address, ["red.release.gpu.global.", $name, " [global], {}"], in(reg64) operand)
+            } else {
+                on_global!(address, ["red.relaxed.gpu.global.", $name, " [global], {}"], in(reg64) operand)
+            }
+        };
+    }
+    // SAFETY: as for `load`.
+    unsafe { by_update!(update, emit, swap => store(address, operand, order)) };
+}
+
+#[inline(always)]
+pub unsafe fn compare_exchange(address: *mut u64, expected: u64, new: u64, order: Order) -> u64 {
+    let old;
+    // SAFETY: as for `load`.
+    unsafe {
+        atom!(address, order, "cas.b64 {}, [global], {}, {}", out(reg64) old, in(reg64) expected, in(reg64) new);
+    }
+    old
+}
+
+#[inline(always)]
+pub fn fence() {
+    // SAFETY: a fence has no preconditions.
+    unsafe { asm!("fence.acq_rel.gpu;", options(nostack)) };
+}
+
+/// CUDA's `malloc`.
+///
+/// # Safety
+/// None on this target.
+#[inline(always)]
+pub unsafe fn vendor_malloc(size: usize) -> *mut u8 {
+    // SAFETY: any size may be asked for.
+    unsafe { nvptx::malloc(size).cast() }
+}
+
+/// CUDA's `free`.
+///
+/// # Safety
+/// `block` is null or a live block from [`malloc`](crate::vendor::malloc).
+#[inline(always)]
+pub unsafe fn vendor_free(block: *mut u8) {
+    // SAFETY: the caller's contract.
+    unsafe { nvptx::free(block.cast()) }
+}
+
+#[cfg(slabheap_image)]
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    // SAFETY: a trap ends the launch with an error.
+    unsafe { nvptx::trap() }
+}

@@ -1,0 +1,144 @@
+//! Atomics and fences at device scope.
+//!
+//! Use these in place of `core`'s, which have system scope and, in PTX, lose the ordering of
+//! read-modify-write operations.
+
+use crate::arch;
+
+/// What an operation orders, as in `core::sync::atomic::Ordering`.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// Nothing but the word itself.
+    Relaxed,
+    /// Later accesses stay after the read.
+    Acquire,
+    /// Earlier accesses stay before the write. On a GPU this costs a fence.
+    Release,
+    /// Both.
+    AcqRel,
+}
+
+impl Order {
+    /// Whether the operation's read acquires.
+    #[inline(always)]
+    pub const fn acquires(self) -> bool {
+        matches!(self, Self::Acquire | Self::AcqRel)
+    }
+
+    /// Whether the operation's write releases.
+    #[inline(always)]
+    pub const fn releases(self) -> bool {
+        matches!(self, Self::Release | Self::AcqRel)
+    }
+}
+
+/// How a read-modify-write operation combines the word with its operand.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Update {
+    /// Replaces it.
+    Swap,
+    /// Adds, wrapping.
+    Add,
+    /// Bitwise and.
+    And,
+    /// Bitwise or.
+    Or,
+    /// Unsigned minimum.
+    Min,
+    /// Unsigned maximum.
+    Max,
+}
+
+impl Update {
+    /// The word's new value.
+    pub fn apply(self, word: u64, operand: u64) -> u64 {
+        match self {
+            Self::Swap => operand,
+            Self::Add => word.wrapping_add(operand),
+            Self::And => word & operand,
+            Self::Or => word | operand,
+            Self::Min => word.min(operand),
+            Self::Max => word.max(operand),
+        }
+    }
+}
+
+/// An acquire and release fence.
+#[inline(always)]
+pub fn fence() {
+    arch::fence();
+}
+
+/// A 64-bit word of global memory that threads share.
+#[derive(Clone, Copy, Debug)]
+pub struct Word(*mut u64);
+
+macro_rules! updates {
+    ($($update:ident: $fetching:ident $($blind:ident)?;)*) => {$(
+        #[doc = concat!("Applies [`Update::", stringify!($update), "`] and returns the old value.")]
+        #[inline(always)]
+        pub fn $fetching(self, operand: u64, order: Order) -> u64 {
+            // SAFETY: the contract of `at`.
+            unsafe { arch::fetch_update(self.0, Update::$update, operand, order) }
+        }
+        $(
+            #[doc = concat!("[`", stringify!($fetching), "`](Self::", stringify!($fetching), ")")]
+            /// without waiting for the result. It can release, but not acquire.
+            #[inline(always)]
+            pub fn $blind(self, operand: u64, order: Order) {
+                // SAFETY: the contract of `at`.
+                unsafe { arch::update(self.0, Update::$update, operand, order) }
+            }
+        )?
+    )*};
+}
+
+impl Word {
+    /// The word at `address`.
+    ///
+    /// # Safety
+    /// While the result is in use, `address` is aligned, lies in global memory, and is accessed
+    /// atomically or not at all.
+    #[inline(always)]
+    pub const unsafe fn at(address: *mut u64) -> Self {
+        Self(address)
+    }
+
+    /// Where the word is.
+    #[inline(always)]
+    pub const fn as_ptr(self) -> *mut u64 {
+        self.0
+    }
+
+    /// Reads the word.
+    #[inline(always)]
+    pub fn load(self, order: Order) -> u64 {
+        // SAFETY: the contract of `at`.
+        unsafe { arch::load(self.0, order) }
+    }
+
+    /// Writes the word.
+    #[inline(always)]
+    pub fn store(self, value: u64, order: Order) {
+        // SAFETY: the contract of `at`.
+        unsafe { arch::store(self.0, value, order) }
+    }
+
+    /// Writes `new` if the word holds `expected`, and returns what it held.
+    #[inline(always)]
+    pub fn compare_exchange(self, expected: u64, new: u64, order: Order) -> u64 {
+        // SAFETY: the contract of `at`.
+        unsafe { arch::compare_exchange(self.0, expected, new, order) }
+    }
+
+    updates! {
+        Swap: swap;
+        Add: fetch_add add;
+        And: fetch_and and;
+        Or: fetch_or or;
+        Min: fetch_min min;
+        Max: fetch_max max;
+    }
+}

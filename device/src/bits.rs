@@ -1,0 +1,53 @@
+//! Bit tricks that the bitmaps share.
+
+/// The lowest `count` bits, for a count from 1 to 32.
+#[inline(always)]
+pub const fn low32(count: u32) -> u32 {
+    u32::MAX >> (32 - count)
+}
+
+/// The position of set bit number `n`, counted from 0. `bits` has more than `n` set.
+#[inline(always)]
+pub fn nth_set(bits: u64, mut n: u32) -> u32 {
+    let (mut half, mut position) = (bits as u32, 0);
+    if n >= half.count_ones() {
+        n -= half.count_ones();
+        (half, position) = ((bits >> 32) as u32, 32);
+    }
+    for width in [16, 8, 4, 2, 1] {
+        let below = (half & low32(width)).count_ones();
+        if n >= below {
+            n -= below;
+            half >>= width;
+            position += width;
+        }
+    }
+    position
+}
+
+/// The next value of a cheap pseudo-random sequence, whose high bits are the good ones.
+#[inline(always)]
+pub const fn scramble(seed: u32) -> u32 {
+    (seed ^ (seed >> 15))
+        .wrapping_mul(0x2c1b_3c6d)
+        .wrapping_add(0x9e37_79b9)
+}
+
+/// Scales the high bits of `random` to a number below `bound`.
+#[inline(always)]
+pub const fn below(random: u32, bound: u32) -> u32 {
+    ((random as u64 * bound as u64) >> 32) as u32
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn nth_set_finds_every_bit() {
+        for bits in [1, 1 << 63, u64::MAX, 0xf0f0_0001_8000_0a10] {
+            let positions = (0..64).filter(|position| bits >> position & 1 == 1);
+            for (n, position) in (0..).zip(positions) {
+                assert_eq!(super::nth_set(bits, n), position);
+            }
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! The slab heap. `docs/design.md` explains the protocols and why each is right.
+//!
+//! Everything is inlined, so that a handle passed as a kernel parameter stays in constant memory
+//! and costs no registers.
+
+mod free;
+mod holes;
+mod index;
+mod large;
+mod pool;
+mod refill;
+mod slab;
+mod small;
+mod sweep;
+
+use core::ptr::null_mut;
+
+use crate::atomic::Order::Relaxed;
+use crate::atomic::Word;
+use crate::layout::{Class, GRANULE, Layout, MAX_ALIGN, Offset, Placement, control};
+use crate::write::Quad;
+use crate::{Warp, thread};
+
+/// A kernel's handle to a slab heap.
+///
+/// Any thread may allocate, under any divergence, and any thread of any later kernel may free
+/// the block. Blocks are 16-byte aligned and not initialised. A request gets null if its size is
+/// 0 or the heap has no room for it.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Heap {
+    metadata: *mut u64,
+    data: *mut u8,
+    layout: Layout,
+}
+
+impl Heap {
+    /// The heap in the memory at `base`.
+    ///
+    /// # Safety
+    /// `placement` was made for this address. While kernels use the handle, the memory is global,
+    /// holds an initialised heap, and is touched only through its handles and live blocks.
+    pub const unsafe fn from_raw_parts(base: *mut u8, placement: Placement) -> Self {
+        Self {
+            metadata: base.wrapping_add(placement.metadata as usize).cast(),
+            data: base.wrapping_add(placement.data as usize),
+            layout: placement.layout,
+        }
+    }
+
+    /// A block of at least `size` bytes, or null.
+    #[inline(always)]
+    pub fn malloc(&self, size: usize) -> *mut u8 {
+        self.malloc_aligned(size, GRANULE)
+    }
+
+    /// As [`malloc`](Self::malloc), at a multiple of `align`. Null if that is not a power of two
+    /// up to 64 KiB.
+    #[inline(always)]
+    pub fn malloc_aligned(&self, size: usize, align: usize) -> *mut u8 {
+        if size == 0 || !align.is_power_of_two() || align > MAX_ALIGN {
+            return null_mut();
+        }
+        // SAFETY: the lanes make the same calls, and part only where `split` says so.
+        let warp = unsafe { Warp::active() }.split_by(self.metadata as u64);
+        let last_byte = (size - 1) | (align - 1);
+        let is_small = last_byte < self.layout.largest_class() as usize
+            && (align <= GRANULE || align as u64 <= self.layout.bytes_in(1));
+        let alike = warp.split(is_small);
+        let block = if is_small {
+            self.malloc_small(alike, Class::of(last_byte as u32 + 1))
+        } else {
+            self.malloc_large(alike, size as u64, align as u32)
+        };
+        let failed = warp.split(block.is_null());
+        if block.is_null() {
+            self.record_failure(failed, size as u64);
+        }
+        // One lane may have marked the others' blocks live, and that must precede their frees.
+        warp.sync();
+        block
+    }
+
+    /// As [`malloc`](Self::malloc), with the first `size` bytes zeroed.
+    #[inline(always)]
+    pub fn malloc_zeroed(&self, size: usize) -> *mut u8 {
+        let block = self.malloc(size);
+        if !block.is_null() {
+            for granule in 0..size.div_ceil(GRANULE) {
+                // SAFETY: a block is whole, aligned granules.
+                unsafe { Quad::ZERO.store(block.cast::<Quad>().add(granule)) };
+            }
+        }
+        block
+    }
+
+    /// One block for the whole thread block, of the first thread's size. All threads call, and all
+    /// get the same pointer or all get null. One thread frees it.
+    #[inline(always)]
+    pub fn malloc_block(&self, size: usize) -> *mut u8 {
+        thread::once_per_block(|| self.malloc(size) as u64) as *mut u8
+    }
+
+    /// As [`malloc_block`](Self::malloc_block), for a warp.
+    ///
+    /// # Safety
+    /// Every lane of the warp that has not ended makes this call.
+    #[inline(always)]
+    pub unsafe fn malloc_warp(&self, size: usize) -> *mut u8 {
+        // SAFETY: the caller's contract.
+        unsafe { Warp::all() }.once(|| self.malloc(size) as u64) as *mut u8
+    }
+
+    /// Makes `block` hold `size` bytes, in place if they fit and otherwise in a new block that is
+    /// aligned as well as the old one could have asked to be. On null, the old block is kept.
+    /// A null `block` is allocated afresh.
+    ///
+    /// # Safety
+    /// As for [`free`](Self::free).
+    #[inline(always)]
+    pub unsafe fn realloc(&self, block: *mut u8, size: usize) -> *mut u8 {
+        // A slot's size is a multiple of the alignment that it was asked with; a large block's
+        // need not be.
+        let old_size = self.usable_size(block);
+        let is_slot = old_size <= self.layout.largest_class() as usize
+            && !old_size.is_multiple_of(self.layout.bytes_in(1) as usize);
+        let evidence = block.addr() | if is_slot { old_size } else { 0 } | MAX_ALIGN;
+        let align = if block.is_null() {
+            GRANULE
+        } else {
+            1 << evidence.trailing_zeros()
+        };
+        // SAFETY: the caller's contract.
+        unsafe { self.realloc_aligned(block, size, align) }
+    }
+
+    /// As [`realloc`](Self::realloc), for a caller that knows the alignment it needs, which can
+    /// save memory.
+    ///
+    /// # Safety
+    /// As for [`free`](Self::free).
+    #[inline(always)]
+    pub unsafe fn realloc_aligned(&self, block: *mut u8, size: usize, align: usize) -> *mut u8 {
+        let old_size = self.usable_size(block);
+        if old_size == 0 && !block.is_null() {
+            self.record_bad_free(block, 1);
+            return null_mut();
+        }
+        if (1..=old_size).contains(&size) && block.addr() & align.wrapping_sub(1) == 0 {
+            return block;
+        }
+        let moved = self.malloc_aligned(size, align);
+        if !moved.is_null() {
+            // SAFETY: both blocks are whole, aligned granules, and the caller gives up the old one.
+            unsafe {
+                for granule in 0..old_size.min(size).div_ceil(GRANULE) {
+                    Quad::copy(
+                        block.cast::<Quad>().add(granule),
+                        moved.cast::<Quad>().add(granule),
+                    );
+                }
+                self.free(block);
+            }
+        }
+        moved
+    }
+
+    #[inline(always)]
+    fn word(&self, offset: Offset) -> Word {
+        // SAFETY: offsets come from the layout, and metadata is only ever accessed as words.
+        unsafe { Word::at(self.metadata.add(offset as usize)) }
+    }
+
+    /// The address `bytes` into `page`.
+    #[inline(always)]
+    fn address(&self, page: u32, bytes: u32) -> *mut u8 {
+        self.data
+            .wrapping_add(self.layout.bytes_in(page) as usize + bytes as usize)
+    }
+
+    #[inline(always)]
+    fn record_failure(&self, warp: Warp, size: u64) {
+        if warp.leads() {
+            self.word(control::FAILED_REQUESTS)
+                .add(warp.lanes().count().into(), Relaxed);
+        }
+        let largest = self.word(control::LARGEST_FAILED_REQUEST);
+        if warp.split_by(size).leads() && size > largest.load(Relaxed) {
+            largest.max(size, Relaxed);
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! Making sure that the heap is full before a request gets null.
+//!
+//! Free memory can hide in cursors, and with threads that have just taken pages. A sweep shuts
+//! those threads out with a gate, empties every cursor, and records the longest free run.
+
+use super::Heap;
+use crate::atomic::Order::{AcqRel, Acquire, Relaxed, Release};
+use crate::atomic::fence;
+use crate::layout::{Class, Cursor, PoolWord, Runs, Source, Verdict, control};
+use crate::{Warp, thread};
+
+// The gate word counts the warps that are inside and those that wait to get in.
+const INSIDE: u64 = 1;
+const WAITING: u64 = 1 << 31;
+const CLOSED: u64 = 1 << 62;
+
+impl Heap {
+    /// Lets the lanes take pages, after any sweep that is under way.
+    #[inline(always)]
+    pub(super) fn enter_gate(&self, warp: Warp) {
+        let gate = self.word(control::GATE);
+        if warp.leads() && gate.fetch_add(INSIDE, Acquire) & CLOSED != 0 {
+            gate.add(WAITING - INSIDE, Relaxed);
+            while gate.load(Acquire) & CLOSED != 0 {
+                thread::pause();
+            }
+            // The gate does not close on a waiting warp, so sweeps cannot starve it.
+            gate.add(INSIDE.wrapping_sub(WAITING), Relaxed);
+        }
+        warp.sync();
+    }
+
+    #[inline(always)]
+    pub(super) fn leave_gate(&self, warp: Warp) {
+        warp.sync();
+        if warp.leads() {
+            self.word(control::GATE).add(INSIDE.wrapping_neg(), Release);
+        }
+    }
+
+    /// The longest free run according to a sweep that starts after this call does, or to one under
+    /// way whose verdict is still current when it ends. The lanes sweep if no other warp does.
+    #[inline(always)]
+    pub(super) fn longest_run_after_sweep(&self, warp: Warp) -> u32 {
+        const OUR_TURN: u32 = u32::MAX;
+        let longest = warp.once(|| self.await_sweep().unwrap_or(OUR_TURN).into()) as u32;
+        if longest == OUR_TURN {
+            self.sweep(warp)
+        } else {
+            longest
+        }
+    }
+
+    /// Another warp's result, or `None` once the gate is ours, closed and empty.
+    #[inline(always)]
+    fn await_sweep(&self) -> Option<u32> {
+        let gate = self.word(control::GATE);
+        let read = || Verdict(self.word(control::VERDICT).load(Acquire));
+        let first = read();
+        let (first_sweep, was_under_way) = (first.sweep(), first.longest().is_none());
+        loop {
+            let verdict = read();
+            let is_recent = verdict.sweep() != first_sweep
+                || (was_under_way && verdict.0 & Verdict::CURRENT != 0);
+            if is_recent && verdict.longest().is_some() {
+                return verdict.longest();
+            }
+            // Closing waits for those inside, so only a warp at the door holds it up.
+            let seen = gate.load(Relaxed);
+            if seen < WAITING && gate.compare_exchange(seen, seen | CLOSED, Acquire) == seen {
+                while !gate.load(Acquire).is_multiple_of(WAITING) {
+                    thread::pause();
+                }
+                return None;
+            }
+            thread::pause();
+        }
+    }
+
+    #[inline(always)]
+    fn sweep(&self, warp: Warp) -> u32 {
+        const PARTS: u32 = Class::COUNT / 64;
+        let lanes = warp.lanes();
+        let mut flags = lanes.rank();
+        while flags < self.layout.shards() * PARTS {
+            let (shard, part) = (flags / PARTS, flags % PARTS);
+            let mut opened = self.word(self.layout.opened(shard, part)).swap(0, Relaxed);
+            while opened != 0 {
+                self.empty_cursor(shard, Class::numbered(part * 64 + opened.trailing_zeros()));
+                opened &= opened - 1;
+            }
+            flags += lanes.count();
+        }
+
+        let verdict = self.word(control::VERDICT);
+        warp.sync();
+        if warp.leads() {
+            verdict.swap(Verdict(verdict.load(Relaxed)).next().0, AcqRel);
+        }
+        warp.sync();
+        // Whoever sees a word watched must also see the new verdict, in order to void it.
+        fence();
+        let longest = self.watch_pool(warp);
+        if warp.leads() {
+            verdict.or(Verdict::COMPLETE | u64::from(longest), Release);
+            self.word(control::GATE).and(!CLOSED, Release);
+        }
+        longest
+    }
+
+    #[inline(always)]
+    fn empty_cursor(&self, shard: u32, class: Class) {
+        let word = self.word(self.layout.cursor(shard, class));
+        let mut cursor = Cursor(word.load(Relaxed));
+        while matches!(cursor.source(), Source::Slabs { .. }) && cursor.left() > 0 {
+            let found = Cursor(word.compare_exchange(cursor.0, 0, Acquire));
+            if found == cursor {
+                return self.surrender(class, cursor);
+            }
+            cursor = found;
+        }
+    }
+
+    /// Marks every word of the pool watched, and measures the longest run in what they held.
+    #[inline(always)]
+    fn watch_pool(&self, warp: Warp) -> u32 {
+        let mut runs = Runs::default();
+        let mut word = warp.lanes().rank();
+        while word - warp.lanes().rank() < self.layout.pool_words() {
+            let exists = word < self.layout.pool_words();
+            let own = if exists {
+                self.word(self.layout.pool(word))
+                    .fetch_or(PoolWord::WATCHED, Relaxed)
+            } else {
+                0
+            };
+            let mut lanes = warp.lanes();
+            if warp.ballot(PoolWord(own).free() != 0).is_empty() {
+                runs.push(PoolWord(0));
+            } else {
+                while !lanes.is_empty() {
+                    runs.push(PoolWord(warp.shuffle64(own, lanes.leader())));
+                    lanes = lanes.without_leader();
+                }
+            }
+            word += warp.lanes().count();
+        }
+        runs.longest
+    }
+}

@@ -1,0 +1,392 @@
+//! Where a heap's metadata lies and what it means. Kernels and the host both read it from here.
+//!
+//! ```text
+//! | header | control | recipes | pool | pool index | hole indexes | cursors | pages | rows | data |
+//! ```
+//!
+//! All metadata is 64-bit words, named by their [`Offset`] from the start. It holds no addresses.
+
+mod class;
+mod words;
+
+use bytemuck::{Pod, Zeroable};
+pub use class::{Class, GRANULE};
+pub use words::{Cursor, Page, PoolWord, Recipe, Role, Row, Runs, Source, Tally, Verdict};
+
+/// The index of a metadata word.
+pub type Offset = u32;
+
+/// The first word of a heap: "slabhp" and the version of this layout.
+pub const HEADER: u64 = u64::from_le_bytes(*b"slabhp\x00\x01");
+/// The largest alignment that a block can ask for.
+pub const MAX_ALIGN: usize = 64 << 10;
+/// The smallest heap, in bytes.
+pub const MIN_HEAP: u64 = 64 << 10;
+/// The largest heap, in bytes.
+pub const MAX_HEAP: u64 = 512 << 30;
+/// The longest slab, in pages.
+pub const MAX_SLAB_PAGES: u32 = 16;
+/// Cursors per class on each multiprocessor, where the heap can afford them.
+pub const WAYS: u32 = 4;
+
+/// Words in a cache line. Words that many threads update each get their own.
+const LINE: u32 = 16;
+/// Heap bytes per shard. A shard keeps up to one partly used slab per class.
+const BYTES_PER_SHARD: u64 = 15 << 20;
+
+/// The words that exist once per heap.
+pub mod control {
+    use super::{Class, LINE, Offset};
+
+    /// Keeps sweeps and the taking of pages apart.
+    pub const GATE: Offset = LINE;
+    /// The last sweep's [`Verdict`](super::Verdict).
+    pub const VERDICT: Offset = 2 * LINE;
+    /// A hint: how far down from the top of the heap the next slab should go.
+    pub const SLAB_ROVER: Offset = 3 * LINE;
+    /// A hint: the page at which the next large block should go.
+    pub const LARGE_ROVER: Offset = 4 * LINE;
+    /// The sum of [`census_entry`] over the large blocks.
+    pub const LARGE_CENSUS: Offset = 5 * LINE;
+    /// How many requests got null.
+    pub const FAILED_REQUESTS: Offset = 6 * LINE;
+    /// The largest size among them.
+    pub const LARGEST_FAILED_REQUEST: Offset = 7 * LINE;
+    /// How many frees named no live block.
+    pub const BAD_FREES: Offset = 8 * LINE;
+    /// The address that the first of them named.
+    pub const FIRST_BAD_FREE: Offset = BAD_FREES + 1;
+    pub(super) const RECIPES: Offset = 9 * LINE;
+    pub(super) const POOL: Offset = RECIPES + Class::COUNT;
+
+    /// A count of one and a sum of `pages`, in one word.
+    #[inline(always)]
+    pub const fn census_entry(pages: u32) -> u64 {
+        1 << 40 | pages as u64
+    }
+}
+
+/// A set of numbers: a count, and a 64-way tree of bitmaps in which a set bit means that there
+/// are members below it. Node `n` has the children `64 n + 1` to `64 n + 64`, and the numbers
+/// themselves are the nodes from `first_item` on.
+#[derive(Clone, Copy, Debug)]
+pub struct Index {
+    /// Where the count is. The nodes follow it.
+    pub count: Offset,
+    /// The node that stands for the number 0.
+    pub first_item: u32,
+}
+
+impl Index {
+    /// `first_item` for a tree of `items`, and the words that it takes.
+    fn measure(items: u32) -> (u32, u32) {
+        let (mut first_item, mut capacity) = (1, 64);
+        while capacity < items {
+            first_item += capacity;
+            capacity *= 64;
+        }
+        let (last_node, _) = Self::parent(first_item + items - 1);
+        (first_item, (last_node + 2).next_multiple_of(4))
+    }
+
+    /// The word of `node`.
+    #[inline(always)]
+    pub const fn node(self, node: u32) -> Offset {
+        self.count + 1 + node
+    }
+
+    /// The parent of `node`, and the bit that stands for `node` there.
+    #[inline(always)]
+    pub const fn parent(node: u32) -> (u32, u64) {
+        ((node - 1) / 64, 1 << ((node - 1) % 64))
+    }
+
+    /// Adds `item` to an index in `words` that nothing else is using.
+    pub fn insert(self, words: &mut [u64], item: u32) {
+        words[self.count as usize] += 1;
+        let mut node = self.first_item + item;
+        while node != 0 {
+            let (parent, bit) = Self::parent(node);
+            words[self.node(parent) as usize] |= bit;
+            node = parent;
+        }
+    }
+}
+
+/// The geometry of one heap.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub struct Layout {
+    page_shift: u32,
+    pages: u32,
+    pool_words: u32,
+    shards: u32,
+    multiprocessors: u32,
+    largest_class: u32,
+    pool_index: Offset,
+    pool_first_item: u32,
+    hole_indexes: Offset,
+    hole_index_len: u32,
+    hole_first_item: u32,
+    cursors: Offset,
+    page_words: Offset,
+    rows: Offset,
+}
+
+/// A heap's [`Layout`], and where its two parts lie in the memory that it was given.
+#[derive(Clone, Copy, Debug)]
+pub struct Placement {
+    /// The geometry.
+    pub layout: Layout,
+    /// Bytes before the first metadata word.
+    pub metadata: u64,
+    /// Bytes before the first page.
+    pub data: u64,
+}
+
+impl Placement {
+    /// Fits a heap into `size` bytes at `address`, for a GPU with that many multiprocessors.
+    /// `None` if the size is below [`MIN_HEAP`] or above [`MAX_HEAP`].
+    pub fn new(address: u64, size: u64, multiprocessors: u32) -> Option<Self> {
+        if !(MIN_HEAP..=MAX_HEAP).contains(&size) {
+            return None;
+        }
+        let page_shift = (size / 2048).ilog2().clamp(12, 16);
+        let page_size = 1 << page_shift;
+        let mut layout = Layout::new(size, page_shift, multiprocessors.max(1));
+        let metadata = address.next_multiple_of(u64::from(LINE) * 8) - address;
+        let data_after = |layout: &Layout| {
+            (address + metadata + u64::from(layout.words()) * 8).next_multiple_of(page_size)
+                - address
+        };
+        // The rows come last, so each page given up also shortens the metadata.
+        let excess = data_after(&layout) / (page_size + page_size / 64);
+        layout.pages -= excess as u32 - u32::from(excess > 0);
+        while data_after(&layout) + layout.data_size() > size {
+            layout.pages -= 1;
+        }
+        layout.pool_words = layout.pages.div_ceil(PoolWord::PAGES);
+        Some(Self {
+            layout,
+            metadata,
+            data: data_after(&layout),
+        })
+    }
+}
+
+impl Layout {
+    /// Words per shard: its cursors, then a line for its flags.
+    const SHARD_LEN: u32 = Class::COUNT + LINE;
+
+    /// The layout for as many pages as `size` would hold with no metadata.
+    fn new(size: u64, page_shift: u32, multiprocessors: u32) -> Self {
+        let pages = (size >> page_shift) as u32;
+        let pool_words = pages.div_ceil(PoolWord::PAGES);
+        let shards =
+            ((size / BYTES_PER_SHARD) as u32).clamp(1, multiprocessors.saturating_mul(WAYS));
+        let (pool_first_item, pool_index_len) = Index::measure(pool_words);
+        let (hole_first_item, hole_index_len) = Index::measure(pages);
+        let pool_index = control::POOL + pool_words * LINE;
+        let hole_indexes = (pool_index + pool_index_len).next_multiple_of(LINE);
+        let cursors = hole_indexes + Class::COUNT * hole_index_len;
+        let page_words = cursors + shards * Self::SHARD_LEN;
+        Self {
+            page_shift,
+            pages,
+            pool_words,
+            shards,
+            multiprocessors,
+            // A small heap cannot spare long slabs, so there whole pages serve smaller sizes.
+            largest_class: (pages / 256).clamp(1, MAX_SLAB_PAGES / 2) << page_shift,
+            pool_index,
+            pool_first_item,
+            hole_indexes,
+            hole_index_len,
+            hole_first_item,
+            cursors,
+            page_words,
+            rows: (page_words + pages).next_multiple_of(LINE),
+        }
+    }
+
+    /// The base-2 logarithm of the page size.
+    #[inline(always)]
+    pub const fn page_shift(&self) -> u32 {
+        self.page_shift
+    }
+
+    /// Pages of data.
+    #[inline(always)]
+    pub const fn pages(&self) -> u32 {
+        self.pages
+    }
+
+    /// Bytes of data.
+    #[inline(always)]
+    pub const fn data_size(&self) -> u64 {
+        self.bytes_in(self.pages)
+    }
+
+    /// Bytes in that many pages.
+    #[inline(always)]
+    pub const fn bytes_in(&self, pages: u32) -> u64 {
+        (pages as u64) << self.page_shift
+    }
+
+    /// The pages that it takes to hold `size` bytes, from 1 to [`data_size`](Self::data_size).
+    #[inline(always)]
+    pub const fn pages_for(&self, size: u64) -> u32 {
+        ((size - 1) >> self.page_shift) as u32 + 1
+    }
+
+    /// Words in the pool.
+    #[inline(always)]
+    pub const fn pool_words(&self) -> u32 {
+        self.pool_words
+    }
+
+    /// Cursors per class.
+    #[inline(always)]
+    pub const fn shards(&self) -> u32 {
+        self.shards
+    }
+
+    /// The multiprocessors that the heap was laid out for.
+    #[inline(always)]
+    pub const fn multiprocessors(&self) -> u32 {
+        self.multiprocessors
+    }
+
+    /// The largest size that slabs serve. Larger blocks take whole pages.
+    #[inline(always)]
+    pub const fn largest_class(&self) -> u32 {
+        self.largest_class
+    }
+
+    /// Slots in the slab or large block that starts with a page of this role.
+    #[inline(always)]
+    pub fn slots(&self, role: Role) -> u32 {
+        match role {
+            Role::Slab { class, pages } => class.slots_in(pages << self.page_shift),
+            Role::Large { .. } => 1,
+            Role::None | Role::Tail { .. } => 0,
+        }
+    }
+
+    /// The size of those slots, in bytes.
+    #[inline(always)]
+    pub fn slot_size(&self, role: Role) -> u64 {
+        match role {
+            Role::Slab { class, .. } => class.size().into(),
+            Role::Large { pages } => self.bytes_in(pages),
+            Role::None | Role::Tail { .. } => 0,
+        }
+    }
+
+    /// The rows that those slots take.
+    #[inline(always)]
+    pub fn rows(&self, role: Role) -> u32 {
+        self.slots(role).div_ceil(Row::SLOTS)
+    }
+
+    /// The class's [`Recipe`].
+    #[inline(always)]
+    pub fn recipe(&self, class: Class) -> Offset {
+        control::RECIPES + class.number()
+    }
+
+    /// [`PoolWord`] number `word`.
+    #[inline(always)]
+    pub const fn pool(&self, word: u32) -> Offset {
+        control::POOL + word * LINE
+    }
+
+    /// The set of the pool's words that have a free page.
+    #[inline(always)]
+    pub const fn pool_index(&self) -> Index {
+        Index {
+            count: self.pool_index,
+            first_item: self.pool_first_item,
+        }
+    }
+
+    /// The set of the first pages of the class's slabs that have holes.
+    #[inline(always)]
+    pub fn hole_index(&self, class: Class) -> Index {
+        let count = self.hole_indexes + class.number() * self.hole_index_len;
+        Index {
+            count,
+            first_item: self.hole_first_item,
+        }
+    }
+
+    /// The shard's [`Cursor`] for the class.
+    #[inline(always)]
+    pub fn cursor(&self, shard: u32, class: Class) -> Offset {
+        self.cursors + shard * Self::SHARD_LEN + class.number()
+    }
+
+    /// The shard's flags for 64 classes from number `64 * part`: which of their cursors have been
+    /// given slabs since the last sweep.
+    #[inline(always)]
+    pub const fn opened(&self, shard: u32, part: u32) -> Offset {
+        self.cursors + shard * Self::SHARD_LEN + Class::COUNT + part
+    }
+
+    /// The page's [`Page`] word.
+    #[inline(always)]
+    pub const fn page(&self, page: u32) -> Offset {
+        self.page_words + page
+    }
+
+    /// [`Row`] number `row` of the slab that starts at `page`.
+    #[inline(always)]
+    pub const fn row(&self, page: u32, row: u32) -> Offset {
+        self.rows + (page << (self.page_shift - (GRANULE as u32 * Row::SLOTS).ilog2())) + row
+    }
+
+    /// Words of metadata.
+    pub const fn words(&self) -> u32 {
+        self.row(self.pages, 0)
+    }
+
+    /// How many words [`initialise`](Self::initialise) writes. An empty heap has zeros after them.
+    pub const fn initial_words(&self) -> u32 {
+        self.hole_indexes
+    }
+
+    /// Writes the start of an empty heap into `words`, which are zero.
+    pub fn initialise(&self, words: &mut [u64]) {
+        words[0] = HEADER;
+        for class in self.classes() {
+            words[self.recipe(class) as usize] = self.slab_pages(class).into();
+        }
+        for word in 0..self.pool_words {
+            words[self.pool(word) as usize] =
+                PoolWord::span(0, self.pages - word * PoolWord::PAGES);
+            self.pool_index().insert(words, word);
+        }
+    }
+
+    /// The classes that this heap uses.
+    pub fn classes(&self) -> impl Iterator<Item = Class> + use<> {
+        (0..=Class::of(self.largest_class).number()).map(Class::numbered)
+    }
+
+    /// Pages in a regular slab of `class`: the fewest that even the class's smallest size fills
+    /// to seven eighths, or else the number that it fills best.
+    pub fn slab_pages(&self, class: Class) -> u32 {
+        let slots = |pages| self.slots(Role::Slab { class, pages });
+        if slots(1) >= 16 {
+            return 1;
+        }
+        let smallest = u64::from(Class::numbered(class.number() - 1).size() + 1);
+        let filled =
+            |pages| (smallest * u64::from(slots(pages)) * 1000 / self.bytes_in(pages)).min(875);
+        let longest = (2 * self.largest_class) >> self.page_shift;
+        (1..=longest)
+            .rev()
+            .max_by_key(|&pages| filled(pages))
+            .unwrap_or(1)
+    }
+}

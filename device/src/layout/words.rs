@@ -1,0 +1,339 @@
+//! What the bits of each kind of metadata word mean. Zero is each one's empty state.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::Class;
+
+/// Up to 32 slots of a slab.
+///
+/// | issued | live | the slot is |
+/// |---|---|---|
+/// | 0 | 0 | *held* by a cursor, for the thread that draws its ticket |
+/// | 1 | 1 | a live block |
+/// | 1 | 0 | a *hole*, which any thread may take |
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub struct Row(pub u64);
+
+impl Row {
+    /// Slots in a row.
+    pub const SLOTS: u32 = 32;
+
+    /// A row with these masks.
+    #[inline(always)]
+    pub const fn new(issued: u32, live: u32) -> Self {
+        Self((issued as u64) << 32 | live as u64)
+    }
+
+    /// The mask of the slots that exist in row `row` of a slab of `slots`.
+    #[inline(always)]
+    pub fn mask(row: u32, slots: u32) -> u32 {
+        crate::bits::low32((slots - row * Self::SLOTS).min(Self::SLOTS))
+    }
+
+    /// The slots that are no longer held.
+    #[inline(always)]
+    pub const fn issued(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    /// The live blocks.
+    #[inline(always)]
+    pub const fn live(self) -> u32 {
+        self.0 as u32
+    }
+
+    /// The holes.
+    #[inline(always)]
+    pub const fn holes(self) -> u32 {
+        self.issued() & !self.live()
+    }
+
+    /// What this row adds to its slab's [`Page`] word, if the slots of `mask` exist.
+    #[inline(always)]
+    pub const fn tally(self, mask: u32) -> Tally {
+        Tally::new((self.holes() != 0) as u32, (self.holes() != mask) as u32)
+    }
+}
+
+/// The two counts of a slab, or a change to them: its rows that have holes, and its *uses*,
+/// which are its rows that are not all holes plus the threads that have pinned it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tally(u32);
+
+impl Tally {
+    const USE_BITS: u32 = 20;
+    /// No counts, or no change.
+    pub const ZERO: Self = Self(0);
+    /// One use.
+    pub const PIN: Self = Self::new(0, 1);
+
+    /// A tally with these counts.
+    #[inline(always)]
+    pub const fn new(rows_with_holes: u32, uses: u32) -> Self {
+        Self(rows_with_holes << Self::USE_BITS | uses)
+    }
+
+    /// Negative for a moment when a hole is taken before its maker has counted it.
+    #[inline(always)]
+    pub const fn rows_with_holes(self) -> i32 {
+        self.0 as i32 >> Self::USE_BITS
+    }
+}
+
+impl core::ops::Add for Tally {
+    type Output = Self;
+    #[inline(always)]
+    fn add(self, other: Self) -> Self {
+        Self(self.0.wrapping_add(other.0))
+    }
+}
+
+impl core::ops::Sub for Tally {
+    type Output = Self;
+    #[inline(always)]
+    fn sub(self, other: Self) -> Self {
+        Self(self.0.wrapping_sub(other.0))
+    }
+}
+
+/// What a page is used for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Free, or inside a large block.
+    None,
+    /// The first page of a slab.
+    Slab {
+        /// The size of its slots.
+        class: Class,
+        /// Its length.
+        pages: u32,
+    },
+    /// A later page of a slab.
+    Tail {
+        /// Pages back to the first.
+        distance: u32,
+    },
+    /// The first page of a large block, which is kept as a slab of one slot.
+    Large {
+        /// Its length.
+        pages: u32,
+    },
+}
+
+/// A page's [`Role`] and its slab's [`Tally`]. A stale pin may add to any page's word at any
+/// time, so it only ever changes by addition or compare-exchange.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub struct Page(pub u64);
+
+impl Page {
+    /// The word with this role and tally.
+    #[inline(always)]
+    pub const fn new(role: Role, tally: Tally) -> Self {
+        let role = match role {
+            Role::None => 0,
+            Role::Slab { class, pages } => 1 << 30 | pages << 16 | class.granules(),
+            Role::Tail { distance } => 2 << 30 | distance,
+            Role::Large { pages } => 3 << 30 | pages,
+        };
+        Self((tally.0 as u64) << 32 | role as u64)
+    }
+
+    /// What the page is used for.
+    #[inline(always)]
+    pub const fn role(self) -> Role {
+        let payload = self.0 as u32 & (u32::MAX >> 2);
+        match self.0 as u32 >> 30 {
+            0 => Role::None,
+            1 => Role::Slab {
+                class: Class::from_granules(payload & 0xffff),
+                pages: payload >> 16,
+            },
+            2 => Role::Tail { distance: payload },
+            _ => Role::Large { pages: payload },
+        }
+    }
+
+    /// The slab's counts.
+    #[inline(always)]
+    pub const fn tally(self) -> Tally {
+        Tally((self.0 >> 32) as u32)
+    }
+
+    /// Whether this is a slab of `class` with holes, and so belongs in the class's index.
+    #[inline(always)]
+    pub fn has_holes_of(self, class: Class) -> bool {
+        matches!(self.role(), Role::Slab { class: own, .. } if own == class)
+            && self.tally().rows_with_holes() > 0
+    }
+}
+
+/// Where a cursor's tickets lead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// Ticket `n` owns slot `n` of adjoining slabs of equal length.
+    Slabs {
+        /// The first slab's first page.
+        first: u32,
+        /// Each slab's length.
+        pages: u32,
+    },
+    /// The holder looks for a hole.
+    Holes {
+        /// The pool had nothing, so a holder that finds no hole should sweep.
+        starved: bool,
+    },
+}
+
+/// A countdown of tickets for one class on one shard. The thread that takes the count below
+/// zero refills it, and the count then tells how many are waiting.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub struct Cursor(pub u64);
+
+impl Cursor {
+    const PAGE_BITS: u32 = 24;
+
+    /// A cursor with `tickets` to give.
+    #[inline(always)]
+    pub const fn new(source: Source, tickets: u32) -> Self {
+        let source = match source {
+            Source::Slabs { first, pages } => pages << Self::PAGE_BITS | first,
+            Source::Holes { starved } => starved as u32,
+        };
+        Self((tickets as u64) << 32 | source as u64)
+    }
+
+    /// What to add to the word to draw `tickets`.
+    #[inline(always)]
+    pub const fn draw(tickets: u32) -> u64 {
+        (tickets.wrapping_neg() as u64) << 32
+    }
+
+    /// Tickets left.
+    #[inline(always)]
+    pub const fn left(self) -> i32 {
+        (self.0 >> 32) as i32
+    }
+
+    /// Where the tickets lead.
+    #[inline(always)]
+    pub const fn source(self) -> Source {
+        let first = self.0 as u32 & ((1 << Self::PAGE_BITS) - 1);
+        match self.0 as u32 >> Self::PAGE_BITS {
+            0 => Source::Holes {
+                starved: first != 0,
+            },
+            pages => Source::Slabs { first, pages },
+        }
+    }
+}
+
+/// A word of the page pool: a set bit for each free page.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub struct PoolWord(pub u64);
+
+impl PoolWord {
+    /// Pages in a word.
+    pub const PAGES: u32 = 63;
+    /// The last bit: a sweep has read this word, and must hear if it gains a page.
+    pub const WATCHED: u64 = 1 << Self::PAGES;
+
+    /// The mask of `count` pages from bit `first`, cut off at the end of the word.
+    #[inline(always)]
+    pub fn span(first: u32, count: u32) -> u64 {
+        ((1 << count.min(Self::PAGES - first)) - 1) << first
+    }
+
+    /// The free pages.
+    #[inline(always)]
+    pub const fn free(self) -> u64 {
+        self.0 & !Self::WATCHED
+    }
+}
+
+/// Measures runs of free pages over the pool's words, given in order.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Runs {
+    /// The length of the run that reaches the end of the last word.
+    open: u32,
+    /// The longest run so far.
+    pub longest: u32,
+}
+
+impl Runs {
+    /// Takes in the next word.
+    #[inline(always)]
+    pub fn push(&mut self, word: PoolWord) {
+        let mut free = word.free();
+        self.open += free.trailing_ones();
+        self.longest = self.longest.max(self.open);
+        if free.trailing_ones() < PoolWord::PAGES {
+            self.open = (free << 1).leading_ones();
+            while free != 0 {
+                free >>= free.trailing_zeros();
+                self.longest = self.longest.max(free.trailing_ones());
+                free >>= free.trailing_ones();
+            }
+        }
+    }
+}
+
+/// What the last sweep found: the longest run that the pool can offer even with every cursor
+/// emptied. It holds until a page is released.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub struct Verdict(pub u64);
+
+impl Verdict {
+    /// Set when a sweep starts, and cleared when a watched word gains a page.
+    pub const CURRENT: u64 = 1 << 31;
+    /// Set, with the longest run in the bits below, when the sweep ends.
+    pub const COMPLETE: u64 = 1 << 30;
+
+    /// The number of the sweep. It wraps.
+    #[inline(always)]
+    pub const fn sweep(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    /// The word that the next sweep starts with.
+    #[inline(always)]
+    pub const fn next(self) -> Self {
+        Self((self.sweep().wrapping_add(1) as u64) << 32 | Self::CURRENT)
+    }
+
+    /// The longest run, once the sweep has ended.
+    #[inline(always)]
+    pub const fn longest(self) -> Option<u32> {
+        if self.0 & Self::COMPLETE == 0 {
+            None
+        } else {
+            Some((self.0 % Self::COMPLETE) as u32)
+        }
+    }
+
+    /// Whether it is still certain that no run of `pages` can be had.
+    #[inline(always)]
+    pub fn rules_out(self, pages: u32) -> bool {
+        self.0 & Self::CURRENT != 0 && self.longest().is_some_and(|longest| longest < pages)
+    }
+}
+
+/// How a class makes its slabs.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub struct Recipe(pub u64);
+
+impl Recipe {
+    /// A sweep found no regular place for a slab, so any run that holds a slot will do.
+    pub const IRREGULAR: u64 = 1 << 31;
+
+    /// Pages in a regular slab.
+    #[inline(always)]
+    pub const fn pages(self) -> u32 {
+        (self.0 % Self::IRREGULAR) as u32
+    }
+}

@@ -1,0 +1,106 @@
+//! Where the calling thread is in its launch, and what it shares with its block.
+
+use crate::arch;
+pub use crate::arch::{block_dim, block_idx, clock, grid_dim, multiprocessor, thread_idx};
+
+/// A position or an extent in up to three dimensions.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
+pub struct Dim3 {
+    /// The dimension that varies fastest.
+    pub x: u32,
+    /// The second dimension.
+    pub y: u32,
+    /// The dimension that varies slowest.
+    pub z: u32,
+}
+
+impl Dim3 {
+    /// How many positions this extent holds.
+    #[inline(always)]
+    pub const fn volume(self) -> u64 {
+        (self.x as u64 * self.y as u64).wrapping_mul(self.z as u64)
+    }
+
+    #[inline(always)]
+    const fn flat_in(self, extent: Dim3) -> u64 {
+        (self.z as u64 * extent.y as u64 + self.y as u64) * extent.x as u64 + self.x as u64
+    }
+}
+
+impl From<u32> for Dim3 {
+    fn from(x: u32) -> Self {
+        Self { x, y: 1, z: 1 }
+    }
+}
+
+impl From<(u32, u32)> for Dim3 {
+    fn from((x, y): (u32, u32)) -> Self {
+        Self { x, y, z: 1 }
+    }
+}
+
+impl From<(u32, u32, u32)> for Dim3 {
+    fn from((x, y, z): (u32, u32, u32)) -> Self {
+        Self { x, y, z }
+    }
+}
+
+/// The thread's flat index in its block.
+#[inline(always)]
+pub fn index_in_block() -> u32 {
+    thread_idx().flat_in(block_dim()) as u32
+}
+
+/// Threads in a block.
+#[inline(always)]
+pub fn block_size() -> u32 {
+    block_dim().volume() as u32
+}
+
+/// The block's flat index in the grid.
+#[inline(always)]
+pub fn block_index() -> u64 {
+    block_idx().flat_in(grid_dim())
+}
+
+/// The thread's flat index in the grid, for a launch of any shape.
+#[inline(always)]
+pub fn index() -> u64 {
+    block_index() * u64::from(block_size()) + u64::from(index_in_block())
+}
+
+/// The thread's index along x alone, in 32 bits: cheaper than [`index`].
+#[inline(always)]
+pub fn index_1d() -> u32 {
+    block_idx()
+        .x
+        .wrapping_mul(block_dim().x)
+        .wrapping_add(thread_idx().x)
+}
+
+/// Threads in the grid.
+#[inline(always)]
+pub fn count() -> u64 {
+    grid_dim().volume() * u64::from(block_size())
+}
+
+/// Waits for every thread of the block that has not ended, and orders their memory accesses.
+#[inline(always)]
+pub fn sync_threads() {
+    arch::sync_threads();
+}
+
+/// Lets other threads run. Call it in each turn of a loop that waits for another thread.
+#[inline(always)]
+pub fn pause() {
+    arch::sleep();
+}
+
+/// Runs `make` on the block's first thread and gives every thread its result. All threads of the
+/// block must call, as for [`sync_threads`].
+#[inline(always)]
+pub fn once_per_block(make: impl FnOnce() -> u64) -> u64 {
+    let first = index_in_block() == 0;
+    arch::block_broadcast(first, if first { make() } else { 0 })
+}

@@ -1,0 +1,193 @@
+//! Lanes of one warp acting together. A warp has 32 or 64 lanes.
+
+use core::marker::PhantomData;
+
+use crate::arch::{self, Mask};
+use crate::thread;
+
+/// A set of lanes of the calling thread's warp.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lanes(Mask);
+
+impl Lanes {
+    /// Bit `n` is set if lane `n` is in the set.
+    #[inline(always)]
+    #[allow(clippy::unnecessary_cast, reason = "a mask has 32 bits on NVIDIA")]
+    pub fn bits(self) -> u64 {
+        self.0 as u64
+    }
+
+    /// How many lanes there are.
+    #[inline(always)]
+    pub fn count(self) -> u32 {
+        self.0.count_ones()
+    }
+
+    /// Whether there are none.
+    #[inline(always)]
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    /// The lowest lane.
+    #[inline(always)]
+    pub fn leader(self) -> u32 {
+        self.0.trailing_zeros()
+    }
+
+    /// How many of the lanes are below the calling one.
+    #[inline(always)]
+    pub fn rank(self) -> u32 {
+        (self.0 & arch::lanes_below()).count_ones()
+    }
+
+    /// Whether `lane` is in the set.
+    #[inline(always)]
+    pub fn contains(self, lane: u32) -> bool {
+        self.0.checked_shr(lane).is_some_and(|bits| bits & 1 == 1)
+    }
+
+    /// The lanes that are in both sets.
+    #[inline(always)]
+    pub fn and(self, other: Lanes) -> Lanes {
+        Lanes(self.0 & other.0)
+    }
+
+    /// How many consecutive lanes directly above the calling one are in the set.
+    #[inline(always)]
+    pub(crate) fn run_above(self) -> u32 {
+        (self.0 >> Warp::lane() >> 1).trailing_ones()
+    }
+
+    #[inline(always)]
+    pub(crate) fn without_leader(self) -> Lanes {
+        Lanes(self.0 & self.0.wrapping_sub(1))
+    }
+}
+
+/// Lanes that have agreed to call the same warp operations in the same order.
+#[derive(Clone, Copy, Debug)]
+pub struct Warp {
+    lanes: Lanes,
+    // The agreement is between these threads, so the value must not reach another.
+    not_send: PhantomData<*const ()>,
+}
+
+impl Warp {
+    /// Lanes in a warp.
+    #[inline(always)]
+    pub fn width() -> u32 {
+        arch::warp_width()
+    }
+
+    /// The calling thread's lane.
+    #[inline(always)]
+    pub fn lane() -> u32 {
+        arch::lane()
+    }
+
+    /// The lanes that happen to execute this call together, which may be the caller alone.
+    ///
+    /// # Safety
+    /// All of them must call the same operations on the result, in the same order.
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn active() -> Self {
+        Self::of(Lanes(arch::active()))
+    }
+
+    /// Every lane of the warp that exists and has not ended.
+    ///
+    /// # Safety
+    /// All of them must make this call, and the same operations on the result in the same order.
+    #[inline(always)]
+    pub unsafe fn all() -> Self {
+        let first = thread::index_in_block() - Self::lane();
+        let present = (thread::block_size() - first).min(Self::width());
+        Self::of(Lanes(Mask::MAX >> (Mask::BITS - present))).split(true)
+    }
+
+    #[inline(always)]
+    fn of(lanes: Lanes) -> Self {
+        Self {
+            lanes,
+            not_send: PhantomData,
+        }
+    }
+
+    /// The lanes that take part.
+    #[inline(always)]
+    pub fn lanes(self) -> Lanes {
+        self.lanes
+    }
+
+    /// Whether the caller is the lowest lane.
+    #[inline(always)]
+    pub fn leads(self) -> bool {
+        self.lanes.0 & arch::lanes_below() == 0
+    }
+
+    /// Waits for all the lanes, and orders their memory accesses.
+    #[inline(always)]
+    pub fn sync(self) {
+        arch::sync_warp(self.lanes.0);
+    }
+
+    /// The lanes whose `vote` is true.
+    #[inline(always)]
+    pub fn ballot(self, vote: bool) -> Lanes {
+        Lanes(arch::ballot(self.lanes.0, vote))
+    }
+
+    /// Parts the lanes by `side`. Each gets those that chose as it did, and the two parts may go
+    /// their own ways.
+    #[inline(always)]
+    pub fn split(self, side: bool) -> Warp {
+        let yes = self.ballot(side);
+        Self::of(if side {
+            yes
+        } else {
+            Lanes(self.lanes.0 & !yes.0)
+        })
+    }
+
+    /// Parts the lanes by `key`, as [`split`](Self::split) does by a flag.
+    #[inline(always)]
+    pub fn split_by(self, key: u64) -> Warp {
+        Self::of(Lanes(arch::peers64(self.lanes.0, key)))
+    }
+
+    /// The lanes whose `key` equals the caller's.
+    #[inline(always)]
+    pub fn peers(self, key: u32) -> Lanes {
+        Lanes(arch::peers(self.lanes.0, key))
+    }
+
+    /// The `value` of `lane`; an arbitrary number if that lane takes no part.
+    #[inline(always)]
+    pub fn shuffle(self, value: u32, lane: u32) -> u32 {
+        arch::shuffle(self.lanes.0, value, lane)
+    }
+
+    /// [`shuffle`](Self::shuffle) for 64 bits.
+    #[inline(always)]
+    pub fn shuffle64(self, value: u64, lane: u32) -> u64 {
+        let low = self.shuffle(value as u32, lane);
+        u64::from(self.shuffle((value >> 32) as u32, lane)) << 32 | u64::from(low)
+    }
+
+    /// Runs `make` on the leader of each `group` and gives the group its result. What the leader
+    /// acquired, the group has acquired. `group` holds the caller, and its lanes agree on it.
+    #[inline(always)]
+    pub fn once_per(self, group: Lanes, make: impl FnOnce() -> u64) -> u64 {
+        let value = if Self::of(group).leads() { make() } else { 0 };
+        self.sync();
+        self.shuffle64(value, group.leader())
+    }
+
+    /// [`once_per`](Self::once_per) with all the lanes as one group.
+    #[inline(always)]
+    pub fn once(self, make: impl FnOnce() -> u64) -> u64 {
+        self.once_per(self.lanes, make)
+    }
+}
