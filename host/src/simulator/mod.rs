@@ -1,0 +1,99 @@
+//! Runs a kernel's CPU image as a GPU would. Each thread is a coroutine, and a seeded scheduler
+//! switches between them at every atomic, warp operation and barrier.
+
+mod program;
+mod scheduler;
+mod thread;
+mod warp;
+
+pub(crate) use program::{Entry, Program};
+pub(crate) use scheduler::run;
+
+/// The GPU that the CPU back end plays.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Simulation {
+    /// Lanes in a warp.
+    pub warp_width: WarpWidth,
+    /// How the lanes of a warp take turns.
+    pub scheduling: Scheduling,
+    /// Chooses the interleaving. The same launches with the same seed replay exactly.
+    pub seed: u64,
+    /// How many multiprocessors there are.
+    pub multiprocessors: u32,
+    /// Whether multiprocessor ids are sparse and change under a running thread, as NVIDIA allows.
+    pub erratic_ids: bool,
+}
+
+impl Default for Simulation {
+    fn default() -> Self {
+        Self {
+            warp_width: WarpWidth::Lanes32,
+            scheduling: Scheduling::Independent,
+            seed: 0,
+            multiprocessors: 4,
+            erratic_ids: false,
+        }
+    }
+}
+
+/// Lanes in a warp.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WarpWidth {
+    /// As on NVIDIA and RDNA.
+    Lanes32,
+    /// As on CDNA.
+    Lanes64,
+}
+
+impl WarpWidth {
+    /// The number of lanes.
+    pub const fn lanes(self) -> u32 {
+        match self {
+            Self::Lanes32 => 32,
+            Self::Lanes64 => 64,
+        }
+    }
+}
+
+/// How the lanes of a warp take turns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scheduling {
+    /// As on NVIDIA: any lane may run next, and lanes that could have stayed together sometimes
+    /// part.
+    Independent,
+    /// As on AMD: a lane that waits does not let another lane of its warp run, so a wait within
+    /// a warp is a deadlock.
+    Lockstep,
+}
+
+/// Why the CPU back end could not run a kernel to its end.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Fault {
+    /// The image does not load, or lacks the kernel.
+    #[error("the CPU image is unusable: {0}")]
+    Image(String),
+    /// A thread has no stack.
+    #[error("no memory for a simulated thread's stack: {0}")]
+    Stack(#[source] std::io::Error),
+    /// No thread can get any further.
+    #[error("deadlock: {waits} (replay with seed {seed})")]
+    Deadlock {
+        /// What the threads are waiting for.
+        waits: String,
+        /// The simulation's seed.
+        seed: u64,
+    },
+    /// A thread panicked, or misused a warp operation.
+    #[error("thread {thread} of block {block} {message} (replay with seed {seed})")]
+    Thread {
+        /// What happened.
+        message: String,
+        /// The block's flat index.
+        block: u64,
+        /// The thread's flat index in the block.
+        thread: u32,
+        /// The simulation's seed.
+        seed: u64,
+    },
+}

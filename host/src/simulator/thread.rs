@@ -1,0 +1,171 @@
+//! A simulated thread, and the calls by which its device code reaches the scheduler.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use corosensei::stack::DefaultStack;
+use corosensei::{Coroutine, CoroutineResult, Yielder};
+use slabheap_device::atomic::Order;
+use slabheap_device::machine::{Access, Collective, Machine, Place};
+
+use super::{Entry, Fault};
+
+const STACK_BYTES: usize = 256 << 10;
+/// Each stack is two mappings, and a process may have only some tens of thousands.
+const MAX_SPARE_STACKS: usize = 2048;
+
+/// Why a thread stopped running.
+pub(super) enum Stop {
+    /// It has used up its turn.
+    Preempted,
+    /// It is waiting for memory to change.
+    Paused,
+    /// It asks which lanes are with it at this place in the source.
+    Active(usize),
+    Collective(u64, Collective),
+    Barrier(u64),
+    Panicked(String),
+    Ended,
+}
+
+/// What the scheduler and the running thread share.
+pub(super) struct Turn {
+    pub place: Place,
+    pub clock: u64,
+    /// Atomic accesses that the thread may make before it is preempted.
+    pub accesses: Cell<u32>,
+    /// Set when the thread changes memory.
+    pub wrote: Cell<bool>,
+}
+
+thread_local! {
+    static TURN: Cell<*const Turn> = const { Cell::new(ptr::null()) };
+    static YIELDER: Cell<*const Yielder<u64, Stop>> = const { Cell::new(ptr::null()) };
+    static SPARE_STACKS: RefCell<Vec<DefaultStack>> = const { RefCell::new(Vec::new()) };
+}
+
+pub(super) struct Thread(Option<Coroutine<u64, Stop, ()>>);
+
+impl Thread {
+    /// # Safety
+    /// `entry` may be called with `params` for as long as the thread is resumed.
+    pub unsafe fn new(entry: Entry, params: *const *const c_void) -> Result<Self, Fault> {
+        let stack = SPARE_STACKS
+            .with_borrow_mut(Vec::pop)
+            .map_or_else(|| DefaultStack::new(STACK_BYTES), Ok);
+        Ok(Self(Some(Coroutine::with_stack(
+            stack.map_err(Fault::Stack)?,
+            move |yielder, _| {
+                YIELDER.set(yielder);
+                // SAFETY: the caller's contract.
+                unsafe { entry(params) };
+            },
+        ))))
+    }
+
+    /// Runs the thread until it stops. `reply` answers its last stop.
+    pub fn resume(&mut self, turn: &Turn, reply: u64) -> Stop {
+        TURN.set(turn);
+        match self.0.as_mut().map(|coroutine| coroutine.resume(reply)) {
+            Some(CoroutineResult::Yield(stop)) => stop,
+            Some(CoroutineResult::Return(())) | None => Stop::Ended,
+        }
+    }
+}
+
+impl Drop for Thread {
+    fn drop(&mut self) {
+        let Some(mut coroutine) = self.0.take() else {
+            return;
+        };
+        if coroutine.started() {
+            // SAFETY: device code cannot be unwound, and like a GPU we end it where it stands.
+            // Nothing outside the launch refers to its stack.
+            unsafe { coroutine.force_reset() };
+        } else {
+            coroutine.force_unwind();
+        }
+        SPARE_STACKS.with_borrow_mut(|stacks| {
+            if stacks.len() < MAX_SPARE_STACKS {
+                stacks.push(coroutine.into_stack());
+            }
+        });
+    }
+}
+
+fn with_turn<T>(read: impl FnOnce(&Turn) -> T) -> T {
+    // SAFETY: device code runs only inside `resume`, which borrows the turn.
+    read(unsafe { &*TURN.get() })
+}
+
+fn stop(reason: Stop) -> u64 {
+    let yielder = YIELDER.get();
+    // SAFETY: the running thread set it, to a value on its own stack.
+    let reply = unsafe { &*yielder }.suspend(reason);
+    YIELDER.set(yielder);
+    reply
+}
+
+pub(super) static MACHINE: Machine = Machine {
+    place,
+    clock,
+    access,
+    fence,
+    pause,
+    active,
+    collective,
+    barrier,
+    panic,
+};
+
+extern "C-unwind" fn place() -> Place {
+    with_turn(|turn| turn.place)
+}
+
+extern "C-unwind" fn clock() -> u64 {
+    // Reading the clock takes time, or a loop that waits for it would never end.
+    fence();
+    with_turn(|turn| turn.clock)
+}
+
+unsafe extern "C-unwind" fn access(word: *mut u64, access: Access, _: Order) -> u64 {
+    fence();
+    // SAFETY: device code passes a valid word. Other host threads may be running kernels on it.
+    let word = unsafe { AtomicU64::from_ptr(word) };
+    let changed = |old| access.written(old).filter(|&new| new != old);
+    let result = word.fetch_update(Ordering::SeqCst, Ordering::SeqCst, changed);
+    with_turn(|turn| turn.wrote.set(turn.wrote.get() || result.is_ok()));
+    result.unwrap_or_else(|unchanged| unchanged)
+}
+
+/// Memory is sequentially consistent here, so a fence is only a chance to switch threads.
+extern "C-unwind" fn fence() {
+    if with_turn(|turn| turn.accesses.replace(turn.accesses.get().saturating_sub(1))) == 0 {
+        stop(Stop::Preempted);
+    }
+}
+
+extern "C-unwind" fn pause() {
+    stop(Stop::Paused);
+}
+
+extern "C-unwind" fn active(site: usize) -> u64 {
+    stop(Stop::Active(site))
+}
+
+extern "C-unwind" fn collective(lanes: u64, operation: Collective) -> u64 {
+    stop(Stop::Collective(lanes, operation))
+}
+
+extern "C-unwind" fn barrier(value: u64) -> u64 {
+    stop(Stop::Barrier(value))
+}
+
+unsafe extern "C-unwind" fn panic(text: *const u8, len: usize) -> ! {
+    // SAFETY: device code passes its message.
+    let message = String::from_utf8_lossy(unsafe { std::slice::from_raw_parts(text, len) });
+    stop(Stop::Panicked(message.into_owned()));
+    unreachable!("a thread that panicked is not resumed")
+}
