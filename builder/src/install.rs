@@ -34,7 +34,7 @@ pub(crate) fn install_from_conda_forge(name: &str, packages: &[&str]) -> Result<
     .args(packages)
     .quiet()
     .run()?;
-    Ok(())
+    Ok(shell.remove_path(downloads)?)
 }
 
 impl Toolchain {
