@@ -1,2 +1,9 @@
 //! The kernels that the command and the tests launch.
 #![no_std]
+
+pub mod audit;
+pub mod bench;
+pub mod once;
+pub mod random;
+pub mod stress;
+pub mod write;

@@ -1,0 +1,200 @@
+//! The timed kernels, written once and compiled for the slab heap and its two baselines.
+
+use slabheap_device::{Heap, kernel, thread, vendor};
+
+use crate::audit::Tally;
+use crate::random::Sizes;
+
+/// The blocks that each thread of a churn kernel allocates.
+pub const CHURN_BLOCKS: u32 = 64;
+
+/// The steps for which a churn kernel keeps each block.
+const CHURN_LIFETIME: u32 = 4;
+
+/// A way to allocate. All take the heap, so that their kernels share their signatures.
+trait Allocator {
+    fn malloc(heap: Heap, size: u32) -> *mut u8;
+
+    /// # Safety
+    /// `block` is a live block from [`Self::malloc`].
+    unsafe fn free(heap: Heap, block: *mut u8);
+}
+
+struct Slabheap;
+
+impl Allocator for Slabheap {
+    #[inline(always)]
+    fn malloc(heap: Heap, size: u32) -> *mut u8 {
+        heap.malloc(size as usize)
+    }
+
+    #[inline(always)]
+    unsafe fn free(heap: Heap, block: *mut u8) {
+        // SAFETY: the caller's contract.
+        unsafe { heap.free(block) }
+    }
+}
+
+/// CUDA's own `malloc`.
+struct Vendor;
+
+impl Allocator for Vendor {
+    #[inline(always)]
+    fn malloc(_: Heap, size: u32) -> *mut u8 {
+        // SAFETY: any size may be asked for.
+        unsafe { vendor::malloc(size as usize) }
+    }
+
+    #[inline(always)]
+    unsafe fn free(_: Heap, block: *mut u8) {
+        // SAFETY: the caller's contract.
+        unsafe { vendor::free(block) }
+    }
+}
+
+/// No allocator at all: what it costs to store and load the pointers, which point nowhere.
+struct Floor;
+
+impl Allocator for Floor {
+    #[inline(always)]
+    fn malloc(_: Heap, size: u32) -> *mut u8 {
+        size as usize as *mut u8
+    }
+
+    #[inline(always)]
+    unsafe fn free(_: Heap, block: *mut u8) {
+        // Never true, but it keeps the load of the pointer from being optimised away.
+        if block as usize == usize::MAX {
+            thread::pause();
+        }
+    }
+}
+
+/// This thread's entry in a table of `len`, when every `1 << shift`th thread takes part.
+#[inline(always)]
+fn entry(len: u32, shift: u32) -> Option<u32> {
+    let thread = thread::index_1d();
+    let index = thread.wrapping_shr(shift);
+    (index < len && index.wrapping_shl(shift) == thread).then_some(index)
+}
+
+/// # Safety
+/// `table` holds `len` words.
+#[inline(always)]
+unsafe fn alloc<A: Allocator>(heap: Heap, table: *mut u64, len: u32, sizes: Sizes, shift: u32) {
+    if let Some(index) = entry(len, shift) {
+        let block = A::malloc(heap, sizes.of(index));
+        // SAFETY: the index is below `len`, and this thread's alone.
+        unsafe { *table.add(index as usize) = block as u64 };
+    }
+}
+
+/// # Safety
+/// `table` holds `len` words, each null or a live block of `A`.
+#[inline(always)]
+unsafe fn free<A: Allocator>(heap: Heap, table: *const u64, len: u32, shift: u32) {
+    if let Some(index) = entry(len, shift) {
+        // SAFETY: the index is below `len`.
+        let block = unsafe { *table.add(index as usize) } as *mut u8;
+        if !block.is_null() {
+            // SAFETY: the block is live, and no other thread has this entry.
+            unsafe { A::free(heap, block) };
+        }
+    }
+}
+
+/// # Safety
+/// `tally` is valid, and `A` gives memory.
+#[inline(always)]
+unsafe fn churn<A: Allocator, const CHECKED: bool>(
+    heap: Heap,
+    threads: u32,
+    sizes: Sizes,
+    tally: *mut Tally,
+) {
+    let Some(thread) = entry(threads, 0) else {
+        return;
+    };
+    let mut found = Tally::default();
+    let mut nulls = 0u32;
+    let mut held = [core::ptr::null_mut::<u32>(); CHURN_LIFETIME as usize];
+    for step in 0..CHURN_BLOCKS + CHURN_LIFETIME {
+        let id = thread.wrapping_mul(CHURN_BLOCKS).wrapping_add(step);
+        let mut block = core::ptr::null_mut::<u32>();
+        if step < CHURN_BLOCKS {
+            block = A::malloc(heap, sizes.of(id)).cast();
+            if block.is_null() {
+                nulls += 1;
+            } else if CHECKED && !crate::audit::is_aligned(block as u64) {
+                found.misaligned += 1;
+            } else {
+                // SAFETY: even the smallest block has room for a word.
+                unsafe { block.write(id) };
+            }
+        }
+        let [oldest, a, b, c] = held;
+        held = [a, b, c, block];
+        if !oldest.is_null() {
+            // SAFETY: this thread allocated the block, and drops its pointer here.
+            unsafe {
+                if CHECKED && oldest.read_volatile() != id.wrapping_sub(CHURN_LIFETIME) {
+                    found.overlaps += 1;
+                }
+                A::free(heap, oldest.cast());
+            }
+        }
+    }
+    found.nulls = nulls.into();
+    // SAFETY: the caller's contract.
+    unsafe { found.add_to(tally) };
+}
+
+macro_rules! table_kernels {
+    ($allocator:ty: $alloc:ident, $free:ident $(; $($option:tt)*)?) => {
+        /// Every `1 << shift`th thread allocates one block and stores its address in `table`.
+        #[kernel($($($option)*)?)]
+        pub unsafe fn $alloc(heap: Heap, table: *mut u64, len: u32, sizes: Sizes, shift: u32) {
+            // SAFETY: the launch passes a table of `len` words.
+            unsafe { alloc::<$allocator>(heap, table, len, sizes, shift) }
+        }
+
+        /// Every `1 << shift`th thread frees one block of `table`.
+        #[kernel($($($option)*)?)]
+        pub unsafe fn $free(heap: Heap, table: *const u64, len: u32, shift: u32) {
+            // SAFETY: the launch passes a table of `len` nulls and live blocks.
+            unsafe { free::<$allocator>(heap, table, len, shift) }
+        }
+    };
+}
+
+macro_rules! churn_kernels {
+    ($allocator:ty: $timed:ident, $checked:ident $(; $($option:tt)*)?) => {
+        /// Each thread allocates [`CHURN_BLOCKS`] blocks, writes to each, and frees it four steps
+        /// later. Counts the nulls.
+        #[kernel($($($option)*)?)]
+        pub unsafe fn $timed(heap: Heap, threads: u32, sizes: Sizes, tally: *mut Tally) {
+            // SAFETY: the launch passes a tally.
+            unsafe { churn::<$allocator, false>(heap, threads, sizes, tally) }
+        }
+
+        /// The same, and counts the blocks that are misaligned or lose what was written.
+        #[kernel]
+        pub unsafe fn $checked(heap: Heap, threads: u32, sizes: Sizes, tally: *mut Tally) {
+            // SAFETY: the launch passes a tally.
+            unsafe { churn::<$allocator, true>(heap, threads, sizes, tally) }
+        }
+    };
+}
+
+table_kernels!(Slabheap: bench_alloc, bench_free; max_registers = 32);
+table_kernels!(Vendor: vendor_alloc, vendor_free);
+table_kernels!(Floor: floor_alloc, floor_free);
+churn_kernels!(Slabheap: bench_churn, bench_churn_checked; max_registers = 40);
+churn_kernels!(Vendor: vendor_churn, vendor_churn_checked);
+
+/// Keeps the device busy for `cycles`.
+#[kernel]
+pub fn spin(cycles: u64) {
+    let start = thread::clock();
+    while thread::clock().wrapping_sub(start) < cycles {}
+}
