@@ -25,7 +25,8 @@ fn main() -> Result<ExitCode> {
         ),
         trial("the_ticket_atomic_acquires", the_ticket_atomic_acquires),
     ];
-    for arch in ["sm_70", "sm_90"] {
+    // ptxas 13 emits nothing older than sm_75, but holds the PTX to its own `.target sm_70`.
+    for arch in ["sm_75", "sm_90"] {
         let assembles = move |ptx: &str| ptxas(ptx, &["-arch", arch]).map(drop);
         trials.push(trial(&format!("assembles_for_{arch}"), assembles).with_ignored_flag(no_ptxas));
     }
