@@ -154,13 +154,19 @@ impl Warp {
     /// Parts the lanes by `key`, as [`split`](Self::split) does by a flag.
     #[inline(always)]
     pub fn split_by(self, key: u64) -> Warp {
-        Self::of(Lanes(arch::peers64(self.lanes.0, key)))
+        Self::of(self.peers64(key))
     }
 
     /// The lanes whose `key` equals the caller's.
     #[inline(always)]
     pub fn peers(self, key: u32) -> Lanes {
         Lanes(arch::peers(self.lanes.0, key))
+    }
+
+    /// [`peers`](Self::peers) for 64 bits.
+    #[inline(always)]
+    pub fn peers64(self, key: u64) -> Lanes {
+        Lanes(arch::peers64(self.lanes.0, key))
     }
 
     /// The `value` of `lane`; an arbitrary number if that lane takes no part.

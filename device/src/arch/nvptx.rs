@@ -111,6 +111,21 @@ pub fn sleep() {
     nanosleep(500);
 }
 
+/// Hides `value` from LLVM, but not from `ptxas`, so what is computed from it is computed here.
+#[inline(always)]
+pub fn opaque(mut value: u32) -> u32 {
+    // SAFETY: there is no instruction.
+    unsafe { asm!("/* {} */", inout(reg32) value, options(nomem, nostack)) };
+    value
+}
+
+#[inline(always)]
+pub fn opaque_pointer<T>(mut pointer: *mut T) -> *mut T {
+    // SAFETY: there is no instruction.
+    unsafe { asm!("/* {} */", inout(reg64) pointer, options(nostack)) };
+    pointer
+}
+
 /// Exact for a dividend below 2^21, in a third of the instructions of integer division.
 #[inline(always)]
 pub fn divide_small(dividend: u32, divisor: u32) -> u32 {

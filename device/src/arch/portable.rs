@@ -15,6 +15,16 @@ pub fn peers(lanes: Mask, key: u32) -> Mask {
 }
 
 #[inline(always)]
+pub fn opaque(value: u32) -> u32 {
+    value
+}
+
+#[inline(always)]
+pub fn opaque_pointer<T>(pointer: *mut T) -> *mut T {
+    pointer
+}
+
+#[inline(always)]
 pub fn divide_small(dividend: u32, divisor: u32) -> u32 {
     dividend / divisor
 }

@@ -5,12 +5,14 @@ use crate::Warp;
 use crate::atomic::Order::Relaxed;
 use crate::atomic::{Word, fence};
 use crate::bits::low32;
-use crate::layout::{Page, Role, Row, Tally, control};
+use crate::layout::{Class, Page, Role, Row, Tally, control};
 
-/// A slot that exists, whether or not it is live.
+/// Where a pointer leads.
 #[derive(Clone, Copy)]
 struct Slot {
-    /// The first page of its slab.
+    /// Whether it is the start of a slot, live or not. If not, the rest means nothing.
+    exists: bool,
+    /// The first page of the slab.
     page: u32,
     role: Role,
     number: u32,
@@ -40,7 +42,7 @@ impl Heap {
             return;
         }
         let role = self.role_at(block);
-        // SAFETY: the lanes make the same calls up to the last ballot.
+        // SAFETY: the lanes make the same calls up to the ballot.
         let warp = unsafe { Warp::active() };
         // Every lane's writes must be out before any lane gives up a slot on its behalf.
         warp.sync();
@@ -48,18 +50,16 @@ impl Heap {
         let slot = self.slot_at(block, role);
 
         // Lanes that free consecutive slots of a row leave it to the first of them.
-        let key = slot.map_or(0, |slot| {
-            self.row_of(slot).as_ptr() as u64 * 4 + u64::from(slot.bit())
-        });
+        let place = self.row_of(slot).as_ptr() as u64 * 4 + u64::from(slot.bit());
+        let key = if slot.exists { place } else { 0 };
         let neighbour = Warp::lane().wrapping_sub(1);
         let adjoins = warp.shuffle64(key, neighbour).wrapping_add(1) == key;
-        let follows =
-            adjoins && warp.lanes().contains(neighbour) && slot.is_some_and(|slot| slot.bit() != 0);
+        let follows = adjoins & warp.lanes().contains(neighbour) & (slot.bit() != 0) & slot.exists;
         let followers = warp.ballot(follows);
-        match slot {
-            None => self.record_bad_free(block, 1),
-            Some(slot) if !follows => self.free_slots(block, slot, followers.run_above() + 1),
-            Some(_) => {}
+        if !slot.exists {
+            self.record_bad_free(block, 1);
+        } else if !follows {
+            self.free_slots(block, slot, followers.run_above() + 1);
         }
     }
 
@@ -84,11 +84,13 @@ impl Heap {
     /// How many bytes `block` can hold; 0 if it is not a live block.
     #[inline(always)]
     pub fn usable_size(&self, block: *const u8) -> usize {
-        match self.slot_at(block, self.role_at(block)) {
-            Some(slot) if Row(self.row_of(slot).load(Relaxed)).live() >> slot.bit() & 1 == 1 => {
-                self.layout.slot_size(slot.role) as usize
-            }
-            _ => 0,
+        let slot = self.slot_at(block, self.role_at(block));
+        let is_live =
+            slot.exists && Row(self.row_of(slot).load(Relaxed)).live() >> slot.bit() & 1 == 1;
+        if is_live {
+            self.layout.slot_size(slot.role) as usize
+        } else {
+            0
         }
     }
 
@@ -109,38 +111,42 @@ impl Heap {
         pointer.addr().wrapping_sub(self.data.addr()) as u64
     }
 
-    /// The word of the page that `pointer` is in; zero outside the heap.
+    /// The role of the page that `pointer` is in; none outside the heap.
     #[inline(always)]
-    fn role_at(&self, pointer: *const u8) -> Page {
-        let page = self.offset_of(pointer) >> self.layout.page_shift();
-        let inside = page < self.layout.pages().into();
-        Page(if inside {
-            self.word(self.layout.page(page as u32)).load(Relaxed)
+    fn role_at(&self, pointer: *const u8) -> Role {
+        let offset = self.offset_of(pointer);
+        if offset < self.layout.data_size() {
+            self.role((offset >> self.layout.page_shift()) as u32)
         } else {
-            0
-        })
+            Role::NONE
+        }
     }
 
-    /// The slot that starts at `pointer`, whose page has `word`.
     #[inline(always)]
-    fn slot_at(&self, pointer: *const u8, mut word: Page) -> Option<Slot> {
-        let offset = self.offset_of(pointer);
-        let mut page = (offset >> self.layout.page_shift()) as u32;
-        if let Role::Tail { distance } = word.role() {
+    fn role(&self, page: u32) -> Role {
+        Page(self.word(self.layout.page(page)).load(Relaxed)).role()
+    }
+
+    /// Where `pointer`, whose page has `role`, leads.
+    #[inline(always)]
+    fn slot_at(&self, pointer: *const u8, mut role: Role) -> Slot {
+        let (offset, shift) = (self.offset_of(pointer), self.layout.page_shift());
+        let mut page = (offset >> shift) as u32;
+        if let Some(distance) = role.distance() {
             page -= distance;
-            word = Page(self.word(self.layout.page(page)).load(Relaxed));
+            role = self.role(page);
         }
-        let (role, within) = (word.role(), (offset - self.layout.bytes_in(page)) as u32);
-        let number = match role {
-            Role::Slab { class, pages } => {
-                let number = class.slots_in(within);
-                let fits = within + class.size() <= pages << self.layout.page_shift();
-                (fits && number * class.size() == within).then_some(number)
-            }
-            Role::Large { .. } => (within == 0).then_some(0),
-            Role::None | Role::Tail { .. } => None,
-        };
-        number.map(|number| Slot { page, role, number })
+        let within = (offset as u32).wrapping_sub(page << shift);
+        // Any class puts slot 0 at the start, which is all that a large block has.
+        let class = role.class().unwrap_or(Class::SMALLEST);
+        let number = class.slots_in(within);
+        let exists = (number * class.size() == within) & (number < self.layout.slots(role));
+        Slot {
+            exists,
+            page,
+            role,
+            number,
+        }
     }
 
     #[inline(always)]

@@ -27,7 +27,7 @@ impl Heap {
     #[inline(always)]
     pub(super) fn take_hole(&self, warp: Warp, class: Class) -> Option<*mut u8> {
         // About a quarter of a page's slots is as many lanes as one slab can be expected to serve.
-        let party = (self.layout.slots(Role::Slab { class, pages: 1 }) / 4).max(1);
+        let party = (self.layout.slab_slots(class, 1) / 4).max(1);
         let random = warp.shuffle(Self::seed(), warp.lanes().leader());
         let random = scramble(random ^ class.granules() << 8 ^ divide_small(Warp::lane(), party));
         let page = self.random_slab_with_holes(class, random);
@@ -37,7 +37,7 @@ impl Heap {
         let group = warp.peers(page);
         let word = self.word(self.layout.page(page));
         let pinned = Page(warp.once_per(group, || {
-            word.fetch_add(Page::new(Role::None, Tally::PIN).0, Acquire)
+            word.fetch_add(Page::new(Role::NONE, Tally::PIN).0, Acquire)
         }));
         let mut taken = None;
         let (mut last_hole, mut first_use) = (false, false);

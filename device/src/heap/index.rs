@@ -1,6 +1,7 @@
 //! Concurrent use of an [`Index`].
 
 use super::Heap;
+use crate::arch::opaque;
 use crate::atomic::Order::{AcqRel, Relaxed};
 use crate::layout::Index;
 
@@ -31,24 +32,29 @@ impl Heap {
         Some(node - index.first_item)
     }
 
-    /// Records that the caller has just made `item` a member, or has just ended that.
+    /// Counts the member that the caller has just made or ended. [`Self::mend`] must follow.
+    #[inline(always)]
+    pub(super) fn recount(&self, index: Index, joined: bool) {
+        self.word(index.count)
+            .add(if joined { 1 } else { u64::MAX }, Relaxed);
+    }
+
+    /// Brings the tree up to date for `item`, starting from the guess that it is `present`.
     ///
     /// Updates of one bit can land out of order. So each is followed by a look at what the bit
     /// stands for, and the update that lands last has seen every change and puts the bit right.
     #[inline(always)]
-    pub(super) fn update(
+    pub(super) fn mend(
         &self,
         index: Index,
         item: u32,
         mut present: bool,
         is_member: impl Fn() -> bool,
     ) {
-        self.word(index.count)
-            .add(if present { 1 } else { u64::MAX }, Relaxed);
         let mut node = index.first_item + item;
         let mut parent_flipped = false;
         loop {
-            let (parent, bit) = Index::parent(node);
+            let (parent, bit) = Index::parent(opaque(node));
             let word = self.word(index.node(parent));
             parent_flipped |= if present {
                 word.fetch_or(bit, AcqRel) == 0
@@ -62,8 +68,8 @@ impl Heap {
             };
             if truth != present {
                 present = truth;
-            } else if parent_flipped && parent != 0 {
-                (node, parent_flipped) = (parent, false);
+            } else if parent_flipped && node > 64 {
+                (node, parent_flipped) = (Index::parent(opaque(node)).0, false);
             } else {
                 return;
             }

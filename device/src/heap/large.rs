@@ -10,7 +10,9 @@ use crate::layout::{Role, Row, Verdict, control};
 
 impl Heap {
     #[inline(always)]
-    pub(super) fn malloc_large(&self, mut warp: Warp, size: u64, align: u32) -> *mut u8 {
+    pub(super) fn malloc_large(&self, size: u64, align: u32) -> *mut u8 {
+        // SAFETY: the lanes make the same calls, and part only where `split` says so.
+        let mut warp = self.own(unsafe { Warp::active() });
         let pages = if size <= self.layout.data_size() {
             self.layout.pages_for(size)
         } else {
@@ -31,7 +33,7 @@ impl Heap {
             self.leave_gate(warp);
             warp = warp.split(first.is_some());
             if let Some(first) = first {
-                self.assign(first, Role::Large { pages });
+                self.assign(first, Role::large(pages));
                 self.word(self.layout.row(first, 0))
                     .or(Row::new(1, 1).0, Relaxed);
                 return self.address(first, 0);
@@ -56,8 +58,11 @@ impl Heap {
         let others = self.word(control::LARGE_CENSUS).fetch_add(entry, Relaxed);
         let mut regular =
             align_pages <= 1 && others == (others >> entry.ilog2()).wrapping_mul(entry);
-        let rover = self.word(control::LARGE_ROVER);
-        let ticket = || rover.fetch_add(pages.into(), Relaxed).min(total.into()) as u32;
+        let ticket = || {
+            self.word(control::LARGE_ROVER)
+                .fetch_add(pages.into(), Relaxed)
+                .min(total.into()) as u32
+        };
         let mut from = ticket();
         loop {
             let phase = (self.data.addr() >> self.layout.page_shift()) as u32
@@ -71,16 +76,23 @@ impl Heap {
                 }
             };
             match self.find_run(from, total, pages, starts) {
-                Some(first) if self.claim(Run { first, len: pages }, pages) != 0 => {
+                Some(first) => {
+                    let run = Run { first, len: pages };
+                    let won = self.claim(run, pages) != 0;
                     // Later tickets can skip what this search had to.
-                    if from == 0 && first != 0 {
-                        rover.store((first + pages).into(), Relaxed);
-                    } else if first >= from + pages {
-                        rover.max((first + pages).into(), Relaxed);
+                    if won && from == 0 && first != 0 {
+                        self.word(control::LARGE_ROVER)
+                            .store((first + pages).into(), Relaxed);
+                    } else if won && first >= from + pages {
+                        self.word(control::LARGE_ROVER)
+                            .max((first + pages).into(), Relaxed);
                     }
-                    return Some(first);
+                    self.mend_pool(run, !won);
+                    if won {
+                        return Some(first);
+                    }
+                    from = ticket();
                 }
-                Some(_) => from = ticket(),
                 None if from != 0 => from = 0,
                 None if regular && swept => regular = false,
                 None => break,

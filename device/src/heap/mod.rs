@@ -15,6 +15,7 @@ mod sweep;
 
 use core::ptr::null_mut;
 
+use crate::arch::opaque_pointer;
 use crate::atomic::Order::Relaxed;
 use crate::atomic::Word;
 use crate::layout::{Class, GRANULE, Layout, MAX_ALIGN, Offset, Placement, control};
@@ -61,23 +62,17 @@ impl Heap {
         if size == 0 || !align.is_power_of_two() || align > MAX_ALIGN {
             return null_mut();
         }
-        // SAFETY: the lanes make the same calls, and part only where `split` says so.
-        let warp = unsafe { Warp::active() }.split_by(self.metadata as u64);
         let last_byte = (size - 1) | (align - 1);
         let is_small = last_byte < self.layout.largest_class() as usize
             && (align <= GRANULE || align as u64 <= self.layout.bytes_in(1));
-        let alike = warp.split(is_small);
         let block = if is_small {
-            self.malloc_small(alike, Class::of(last_byte as u32 + 1))
+            self.malloc_small(Class::of(last_byte as u32 + 1))
         } else {
-            self.malloc_large(alike, size as u64, align as u32)
+            self.malloc_large(size as u64, align as u32)
         };
-        let failed = warp.split(block.is_null());
         if block.is_null() {
-            self.record_failure(failed, size as u64);
+            self.record_failure(size as u64);
         }
-        // One lane may have marked the others' blocks live, and that must precede their frees.
-        warp.sync();
         block
     }
 
@@ -168,7 +163,7 @@ impl Heap {
     #[inline(always)]
     fn word(&self, offset: Offset) -> Word {
         // SAFETY: offsets come from the layout, and metadata is only ever accessed as words.
-        unsafe { Word::at(self.metadata.add(offset as usize)) }
+        unsafe { Word::at(opaque_pointer(self.metadata).wrapping_add(offset as usize)) }
     }
 
     /// The address `bytes` into `page`.
@@ -178,8 +173,16 @@ impl Heap {
             .wrapping_add(self.layout.bytes_in(page) as usize + bytes as usize)
     }
 
+    /// Those of `warp` that are working on this heap.
     #[inline(always)]
-    fn record_failure(&self, warp: Warp, size: u64) {
+    fn own(&self, warp: Warp) -> Warp {
+        warp.split_by(self.metadata as u64)
+    }
+
+    #[inline(always)]
+    fn record_failure(&self, size: u64) {
+        // SAFETY: the lanes stay together up to the last warp operation.
+        let warp = self.own(unsafe { Warp::active() });
         if warp.leads() {
             self.word(control::FAILED_REQUESTS)
                 .add(warp.lanes().count().into(), Relaxed);

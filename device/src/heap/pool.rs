@@ -1,6 +1,7 @@
 //! The page pool: a bitmap from which slabs and large blocks take runs of pages.
 
 use super::Heap;
+use crate::arch::opaque;
 use crate::atomic::Order::{Acquire, Relaxed};
 use crate::atomic::fence;
 use crate::layout::{PoolWord, Verdict, control};
@@ -16,6 +17,17 @@ pub(super) struct Run {
 
 impl Run {
     pub const NONE: Self = Self { first: 0, len: 0 };
+
+    /// Visits each pool word that the run touches, with the run's pages in it.
+    #[inline(always)]
+    fn for_each_word(self, mut visit: impl FnMut(u32, u64)) {
+        let (mut page, end) = (self.first, self.first + self.len);
+        while page < end {
+            let word = page / PAGES;
+            visit(word, PoolWord::span(page % PAGES, end - page));
+            page = (word + 1) * PAGES;
+        }
+    }
 }
 
 /// Where a run may start: wherever the page number plus `phase` is a multiple of `stride`.
@@ -36,7 +48,7 @@ impl Starts {
         if self.stride <= 1 {
             page
         } else {
-            (page + self.phase).next_multiple_of(self.stride) - self.phase
+            round_down(page + self.phase + self.stride - 1, opaque(self.stride)) - self.phase
         }
     }
 }
@@ -75,15 +87,12 @@ impl Heap {
     }
 
     /// Takes as many pages of `run` as are free from its start, in whole `unit`s, and returns
-    /// how many. The caller is inside the gate.
+    /// how many. The caller is inside the gate, and must [`mend_pool`](Self::mend_pool) for `run`.
     #[inline(always)]
     pub(super) fn claim(&self, run: Run, unit: u32) -> u32 {
         let mut taken = 0;
-        // Pages of the last word that were taken beyond one that was not free.
-        let mut strays = 0;
         while taken < run.len {
-            let page = run.first + taken;
-            let (word, bit) = (page / PAGES, page % PAGES);
+            let (word, bit) = ((run.first + taken) / PAGES, (run.first + taken) % PAGES);
             let wanted = PoolWord::span(bit, run.len - taken);
             let free = PoolWord(
                 self.word(self.layout.pool(word))
@@ -91,81 +100,84 @@ impl Heap {
             )
             .free();
             if free != 0 && free & !wanted == 0 {
-                self.update_pool_index(word, false);
+                self.recount(self.layout.pool_index(), false);
             }
             let got = free & wanted;
-            let adjoining = (got >> bit).trailing_ones();
-            taken += adjoining;
+            taken += (got >> bit).trailing_ones();
             if got != wanted {
-                strays = got & !PoolWord::span(bit, adjoining);
+                // Adding one at the start carries through the pages that adjoin it.
+                let strays = got & (got + (1 << bit));
+                if strays != 0 {
+                    self.put(word, strays);
+                }
                 break;
             }
         }
-        let kept = if unit == 1 {
-            taken
-        } else {
-            taken - taken % unit.max(1)
-        };
-        if strays != 0 || kept != taken {
-            self.release_with(
-                Run {
-                    first: run.first + kept,
-                    len: taken - kept,
-                },
-                strays,
-            );
+        let kept = round_down(taken, unit);
+        Run {
+            first: run.first + kept,
+            len: taken - kept,
         }
+        .for_each_word(|word, pages| {
+            self.put(word, pages);
+        });
         kept
     }
 
     /// Gives `run` back to the pool.
     #[inline(always)]
     pub(super) fn release(&self, run: Run) {
-        self.release_with(run, 0);
-    }
-
-    /// Gives back `run`, and `strays` in the word of the page that follows it.
-    #[inline(always)]
-    fn release_with(&self, mut run: Run, mut strays: u64) {
         fence();
-        while run.len != 0 || strays != 0 {
-            let (word, bit) = (run.first / PAGES, run.first % PAGES);
-            let mut pages = PoolWord::span(bit, run.len);
-            if bit + run.len < PAGES {
-                pages |= core::mem::take(&mut strays);
+        let mut revived = false;
+        run.for_each_word(
+            #[inline(always)]
+            |word, pages| {
+                let old = self.put(word, pages);
+                if old.0 & PoolWord::WATCHED != 0 {
+                    self.word(self.layout.pool(word))
+                        .fetch_and(!PoolWord::WATCHED, Acquire);
+                    self.word(control::VERDICT).and(!Verdict::CURRENT, Relaxed);
+                }
+                // Slabs return to a word once it is half free, which keeps them near the heap's top.
+                let was_free = old.free().count_ones();
+                if was_free <= PAGES / 2 && was_free + pages.count_ones() > PAGES / 2 {
+                    let depth = self.layout.pages().saturating_sub((word + 1) * PAGES);
+                    self.word(control::SLAB_ROVER).min(depth.into(), Relaxed);
+                }
+                revived |= was_free == 0;
+            },
+        );
+        if revived {
+            self.mend_pool(run, true);
+        }
+    }
+
+    /// Marks `pages` of `word` free, and returns the word as it was.
+    #[inline(always)]
+    fn put(&self, word: u32, pages: u64) -> PoolWord {
+        let old = PoolWord(self.word(self.layout.pool(word)).fetch_or(pages, Relaxed));
+        if old.free() == 0 {
+            self.recount(self.layout.pool_index(), true);
+        }
+        old
+    }
+
+    /// Brings the pool's index up to date for the words of `run`. After a claim that took what it
+    /// wanted and put nothing back, only words that are now empty need it.
+    #[inline(always)]
+    pub(super) fn mend_pool(&self, run: Run, put_back: bool) {
+        for word in run.first / PAGES..(run.first + run.len).div_ceil(PAGES) {
+            let has_free =
+                || PoolWord(self.word(self.layout.pool(opaque(word))).load(Relaxed)).free() != 0;
+            if put_back || !has_free() {
+                self.mend(self.layout.pool_index(), word, put_back, has_free);
             }
-            let released = run.len.min(PAGES - bit);
-            run = Run {
-                first: run.first + released,
-                len: run.len - released,
-            };
-            self.release_in_word(word, pages);
         }
     }
+}
 
-    #[inline(always)]
-    fn release_in_word(&self, word: u32, pages: u64) {
-        let bitmap = self.word(self.layout.pool(word));
-        let old = PoolWord(bitmap.fetch_or(pages, Relaxed));
-        if old.0 & PoolWord::WATCHED != 0 {
-            bitmap.fetch_and(!PoolWord::WATCHED, Acquire);
-            self.word(control::VERDICT).and(!Verdict::CURRENT, Relaxed);
-        }
-        // Slabs return to a word once it is half free, which keeps them near the top of the heap.
-        let was_free = old.free().count_ones();
-        if was_free <= PAGES / 2 && was_free + pages.count_ones() > PAGES / 2 {
-            let depth = self.layout.pages().saturating_sub((word + 1) * PAGES);
-            self.word(control::SLAB_ROVER).min(depth.into(), Relaxed);
-        }
-        if was_free == 0 {
-            self.update_pool_index(word, true);
-        }
-    }
-
-    #[inline(always)]
-    fn update_pool_index(&self, word: u32, has_free: bool) {
-        self.update(self.layout.pool_index(), word, has_free, || {
-            PoolWord(self.word(self.layout.pool(word)).load(Relaxed)).free() != 0
-        });
-    }
+/// `value` rounded down to a multiple of `unit`, which is at least 1.
+#[inline(always)]
+pub(super) fn round_down(value: u32, unit: u32) -> u32 {
+    value - value % unit.max(1)
 }

@@ -2,6 +2,7 @@
 
 use super::Heap;
 use super::pool::Run;
+use crate::arch::opaque;
 use crate::atomic::Order::Relaxed;
 use crate::atomic::fence;
 use crate::layout::{Class, Cursor, Page, Role, Row, Source, Tally, control};
@@ -18,8 +19,8 @@ impl Heap {
     /// the slab, and retires it if nothing uses it.
     #[inline(always)]
     pub(super) fn settle(&self, page: u32, change: Tally) {
-        let word = self.word(self.layout.page(page));
-        let before = Page(word.fetch_add(Page::new(Role::None, change).0, Relaxed));
+        let word = || self.word(self.layout.page(opaque(page)));
+        let before = Page(word().fetch_add(Page::new(Role::NONE, change).0, Relaxed));
         let (role, tally) = (before.role(), before.tally() + change);
         let was_listed = before.tally().rows_with_holes() > 0;
         let mut listed = tally.rows_with_holes() > 0;
@@ -27,17 +28,23 @@ impl Heap {
         let after = Page::new(role, tally);
         if listed
             && tally == Tally::new(self.layout.rows(role), 0)
-            && word.compare_exchange(after.0, 0, Relaxed) == after.0
+            && word().compare_exchange(after.0, 0, Relaxed) == after.0
         {
             listed = false;
             self.retire(page, role);
         }
-        if let Role::Slab { class, .. } = role
+        if let Some(class) = role.class()
             && listed != was_listed
         {
-            self.update(self.layout.hole_index(class), page, listed, || {
-                Page(word.load(Relaxed)).has_holes_of(class)
-            });
+            let index = self.layout.hole_index(class);
+            self.recount(index, listed);
+            self.mend(
+                index,
+                page,
+                listed,
+                #[inline(always)]
+                || Page(word().load(Relaxed)).has_holes_of(class),
+            );
         }
     }
 
@@ -48,24 +55,21 @@ impl Heap {
         for row in 0..self.layout.rows(role) {
             self.word(self.layout.row(first, row)).swap(0, Relaxed);
         }
-        let len = match role {
-            Role::Slab { pages, .. } => {
-                for distance in 1..pages {
-                    let tail = Page::new(Role::Tail { distance }, Tally::ZERO);
-                    self.word(self.layout.page(first + distance))
-                        .add(tail.0.wrapping_neg(), Relaxed);
-                }
-                pages
+        if role.is_large() {
+            self.word(control::LARGE_CENSUS)
+                .add(control::census_entry(role.pages()).wrapping_neg(), Relaxed);
+            self.word(control::LARGE_ROVER).min(first.into(), Relaxed);
+        } else {
+            for distance in 1..role.pages() {
+                let tail = Page::new(Role::tail(distance), Tally::ZERO);
+                self.word(self.layout.page(first + distance))
+                    .add(tail.0.wrapping_neg(), Relaxed);
             }
-            Role::Large { pages } => {
-                self.word(control::LARGE_CENSUS)
-                    .add(control::census_entry(pages).wrapping_neg(), Relaxed);
-                self.word(control::LARGE_ROVER).min(first.into(), Relaxed);
-                pages
-            }
-            Role::None | Role::Tail { .. } => 0,
-        };
-        self.release(Run { first, len });
+        }
+        self.release(Run {
+            first,
+            len: role.pages(),
+        });
     }
 
     /// Turns the slots of the tickets left in `cursor`, which the caller owns, into holes.
@@ -74,11 +78,11 @@ impl Heap {
         let Source::Slabs { mut first, pages } = cursor.source() else {
             return;
         };
-        let slots = self.layout.slots(Role::Slab { class, pages });
         let mut left = cursor.left() as u32;
         // Passes on to the takers of these holes what the caller has acquired.
         fence();
         while left != 0 {
+            let slots = self.layout.slab_slots(class, pages);
             let held = left.min(slots);
             left -= held;
             let mut change = Tally::ZERO;

@@ -79,14 +79,14 @@ impl Heap {
 
     #[inline(always)]
     fn sweep(&self, warp: Warp) -> u32 {
-        const PARTS: u32 = Class::COUNT / 64;
+        const PARTS: u32 = Class::COUNT / 32;
         let lanes = warp.lanes();
         let mut flags = lanes.rank();
         while flags < self.layout.shards() * PARTS {
             let (shard, part) = (flags / PARTS, flags % PARTS);
-            let mut opened = self.word(self.layout.opened(shard, part)).swap(0, Relaxed);
+            let mut opened = self.word(self.layout.opened(shard, part)).swap(0, Relaxed) as u32;
             while opened != 0 {
-                self.empty_cursor(shard, Class::numbered(part * 64 + opened.trailing_zeros()));
+                self.empty_cursor(shard, Class::numbered(part * 32 + opened.trailing_zeros()));
                 opened &= opened - 1;
             }
             flags += lanes.count();
@@ -106,6 +106,16 @@ impl Heap {
             self.word(control::GATE).and(!CLOSED, Release);
         }
         longest
+    }
+
+    /// Empties one cursor outside a sweep. Its slots are out of sight meanwhile, hence the gate.
+    #[inline(always)]
+    pub(super) fn close_cursor(&self, shard: u32, class: Class) {
+        // SAFETY: the lanes make the same calls.
+        let warp = self.own(unsafe { Warp::active() });
+        self.enter_gate(warp);
+        self.empty_cursor(shard, class);
+        self.leave_gate(warp);
     }
 
     #[inline(always)]

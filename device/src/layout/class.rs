@@ -1,6 +1,6 @@
 //! Size classes.
 
-use crate::arch::divide_small;
+use crate::arch::{divide_small, opaque};
 
 /// Every block starts and ends on a multiple of this many bytes.
 pub const GRANULE: usize = 16;
@@ -22,6 +22,9 @@ const EXTRA_FINE_CLASSES: u32 = 24;
 impl Class {
     /// How many classes there are.
     pub const COUNT: u32 = 128;
+
+    /// The class of one granule.
+    pub const SMALLEST: Self = Self { granules: 1 };
 
     /// The smallest class that holds `size` bytes, from 1 to 512 KiB.
     #[inline(always)]
@@ -67,7 +70,7 @@ impl Class {
     /// The class's place in order of size, below [`COUNT`](Self::COUNT).
     #[inline(always)]
     pub fn number(self) -> u32 {
-        let last = self.granules - 1;
+        let last = self.granules() - 1;
         let shift = Self::step_shift(last);
         let first = match last {
             ..64 => shift * 8,
@@ -79,20 +82,20 @@ impl Class {
 
     /// The slot size in granules.
     #[inline(always)]
-    pub const fn granules(self) -> u32 {
-        self.granules
+    pub fn granules(self) -> u32 {
+        opaque(self.granules)
     }
 
     /// The slot size in bytes.
     #[inline(always)]
-    pub const fn size(self) -> u32 {
-        self.granules * GRANULE as u32
+    pub fn size(self) -> u32 {
+        self.granules() * GRANULE as u32
     }
 
     /// How many whole slots fit in `bytes`, which is at most 16 MiB.
     #[inline(always)]
     pub fn slots_in(self, bytes: u32) -> u32 {
-        divide_small(bytes / GRANULE as u32, self.granules)
+        divide_small(bytes / GRANULE as u32, self.granules())
     }
 }
 

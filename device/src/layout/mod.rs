@@ -9,6 +9,7 @@
 mod class;
 mod words;
 
+use crate::arch::opaque;
 use bytemuck::{Pod, Zeroable};
 pub use class::{Class, GRANULE};
 pub use words::{Cursor, Page, PoolWord, Recipe, Role, Row, Runs, Source, Tally, Verdict};
@@ -31,6 +32,8 @@ pub const WAYS: u32 = 4;
 
 /// Words in a cache line. Words that many threads update each get their own.
 const LINE: u32 = 16;
+/// The most pages that one refill takes.
+const MAX_REFILL_PAGES: u32 = 64;
 /// Heap bytes per shard. A shard keeps up to one partly used slab per class.
 const BYTES_PER_SHARD: u64 = 15 << 20;
 
@@ -123,6 +126,7 @@ pub struct Layout {
     shards: u32,
     multiprocessors: u32,
     largest_class: u32,
+    refill_pages: u32,
     pool_index: Offset,
     pool_first_item: u32,
     hole_indexes: Offset,
@@ -198,6 +202,7 @@ impl Layout {
             multiprocessors,
             // A small heap cannot spare long slabs, so there whole pages serve smaller sizes.
             largest_class: (pages / 256).clamp(1, MAX_SLAB_PAGES / 2) << page_shift,
+            refill_pages: (pages / shards / 4).min(MAX_REFILL_PAGES),
             pool_index,
             pool_first_item,
             hole_indexes,
@@ -211,79 +216,86 @@ impl Layout {
 
     /// The base-2 logarithm of the page size.
     #[inline(always)]
-    pub const fn page_shift(&self) -> u32 {
-        self.page_shift
+    pub fn page_shift(&self) -> u32 {
+        opaque(self.page_shift)
     }
 
     /// Pages of data.
     #[inline(always)]
-    pub const fn pages(&self) -> u32 {
-        self.pages
+    pub fn pages(&self) -> u32 {
+        opaque(self.pages)
     }
 
     /// Bytes of data.
     #[inline(always)]
-    pub const fn data_size(&self) -> u64 {
-        self.bytes_in(self.pages)
+    pub fn data_size(&self) -> u64 {
+        self.bytes_in(opaque(self.pages))
     }
 
     /// Bytes in that many pages.
     #[inline(always)]
-    pub const fn bytes_in(&self, pages: u32) -> u64 {
-        (pages as u64) << self.page_shift
+    pub fn bytes_in(&self, pages: u32) -> u64 {
+        (pages as u64) << opaque(self.page_shift)
     }
 
     /// The pages that it takes to hold `size` bytes, from 1 to [`data_size`](Self::data_size).
     #[inline(always)]
-    pub const fn pages_for(&self, size: u64) -> u32 {
-        ((size - 1) >> self.page_shift) as u32 + 1
+    pub fn pages_for(&self, size: u64) -> u32 {
+        ((size - 1) >> opaque(self.page_shift)) as u32 + 1
     }
 
     /// Words in the pool.
     #[inline(always)]
-    pub const fn pool_words(&self) -> u32 {
-        self.pool_words
+    pub fn pool_words(&self) -> u32 {
+        opaque(self.pool_words)
     }
 
     /// Cursors per class.
     #[inline(always)]
-    pub const fn shards(&self) -> u32 {
-        self.shards
+    pub fn shards(&self) -> u32 {
+        opaque(self.shards)
     }
 
     /// The multiprocessors that the heap was laid out for.
     #[inline(always)]
-    pub const fn multiprocessors(&self) -> u32 {
-        self.multiprocessors
+    pub fn multiprocessors(&self) -> u32 {
+        opaque(self.multiprocessors)
     }
 
     /// The largest size that slabs serve. Larger blocks take whole pages.
     #[inline(always)]
-    pub const fn largest_class(&self) -> u32 {
-        self.largest_class
+    pub fn largest_class(&self) -> u32 {
+        opaque(self.largest_class)
+    }
+
+    /// The most pages that one refill takes: a quarter of a shard's share of the heap.
+    #[inline(always)]
+    pub fn refill_pages(&self) -> u32 {
+        opaque(self.refill_pages)
     }
 
     /// Slots in the slab or large block that starts with a page of this role.
     #[inline(always)]
     pub fn slots(&self, role: Role) -> u32 {
-        match role {
-            Role::Slab { class, pages } => class.slots_in(pages << self.page_shift),
-            Role::Large { .. } => 1,
-            Role::None | Role::Tail { .. } => 0,
-        }
+        role.class().map_or(role.is_large().into(), |class| {
+            self.slab_slots(class, role.pages())
+        })
     }
 
-    /// The size of those slots, in bytes.
+    /// Slots in a slab of this class and length.
+    #[inline(always)]
+    pub fn slab_slots(&self, class: Class, pages: u32) -> u32 {
+        class.slots_in(pages << self.page_shift())
+    }
+
+    /// The size of the slots of the slab or large block, in bytes.
     #[inline(always)]
     pub fn slot_size(&self, role: Role) -> u64 {
-        match role {
-            Role::Slab { class, .. } => class.size().into(),
-            Role::Large { pages } => self.bytes_in(pages),
-            Role::None | Role::Tail { .. } => 0,
-        }
+        role.class()
+            .map_or(self.bytes_in(role.pages()), |class| class.size().into())
     }
 
-    /// The rows that those slots take.
+    /// The rows that its slots take.
     #[inline(always)]
     pub fn rows(&self, role: Role) -> u32 {
         self.slots(role).div_ceil(Row::SLOTS)
@@ -297,62 +309,65 @@ impl Layout {
 
     /// [`PoolWord`] number `word`.
     #[inline(always)]
-    pub const fn pool(&self, word: u32) -> Offset {
+    pub fn pool(&self, word: u32) -> Offset {
         control::POOL + word * LINE
     }
 
     /// The set of the pool's words that have a free page.
     #[inline(always)]
-    pub const fn pool_index(&self) -> Index {
+    pub fn pool_index(&self) -> Index {
         Index {
-            count: self.pool_index,
-            first_item: self.pool_first_item,
+            count: opaque(self.pool_index),
+            first_item: opaque(self.pool_first_item),
         }
     }
 
     /// The set of the first pages of the class's slabs that have holes.
     #[inline(always)]
     pub fn hole_index(&self, class: Class) -> Index {
-        let count = self.hole_indexes + class.number() * self.hole_index_len;
+        let count = opaque(self.hole_indexes) + class.number() * opaque(self.hole_index_len);
         Index {
             count,
-            first_item: self.hole_first_item,
+            first_item: opaque(self.hole_first_item),
         }
     }
 
     /// The shard's [`Cursor`] for the class.
     #[inline(always)]
     pub fn cursor(&self, shard: u32, class: Class) -> Offset {
-        self.cursors + shard * Self::SHARD_LEN + class.number()
+        opaque(self.cursors) + shard * Self::SHARD_LEN + class.number()
     }
 
-    /// The shard's flags for 64 classes from number `64 * part`: which of their cursors have been
+    /// The shard's flags for 32 classes from number `32 * part`: which of their cursors have been
     /// given slabs since the last sweep.
     #[inline(always)]
-    pub const fn opened(&self, shard: u32, part: u32) -> Offset {
-        self.cursors + shard * Self::SHARD_LEN + Class::COUNT + part
+    pub fn opened(&self, shard: u32, part: u32) -> Offset {
+        opaque(self.cursors) + shard * Self::SHARD_LEN + Class::COUNT + part
     }
 
     /// The page's [`Page`] word.
     #[inline(always)]
-    pub const fn page(&self, page: u32) -> Offset {
-        self.page_words + page
+    pub fn page(&self, page: u32) -> Offset {
+        opaque(self.page_words) + page
     }
 
     /// [`Row`] number `row` of the slab that starts at `page`.
     #[inline(always)]
-    pub const fn row(&self, page: u32, row: u32) -> Offset {
-        self.rows + (page << (self.page_shift - (GRANULE as u32 * Row::SLOTS).ilog2())) + row
+    pub fn row(&self, page: u32, row: u32) -> Offset {
+        let row_shift = self.page_shift() - (GRANULE as u32 * Row::SLOTS).ilog2();
+        opaque(self.rows)
+            .wrapping_add(page << row_shift)
+            .wrapping_add(row)
     }
 
     /// Words of metadata.
-    pub const fn words(&self) -> u32 {
-        self.row(self.pages, 0)
+    pub fn words(&self) -> u32 {
+        self.row(opaque(self.pages), 0)
     }
 
     /// How many words [`initialise`](Self::initialise) writes. An empty heap has zeros after them.
-    pub const fn initial_words(&self) -> u32 {
-        self.hole_indexes
+    pub fn initial_words(&self) -> u32 {
+        opaque(self.hole_indexes)
     }
 
     /// Writes the start of an empty heap into `words`, which are zero.
@@ -361,29 +376,29 @@ impl Layout {
         for class in self.classes() {
             words[self.recipe(class) as usize] = self.slab_pages(class).into();
         }
-        for word in 0..self.pool_words {
+        for word in 0..opaque(self.pool_words) {
             words[self.pool(word) as usize] =
-                PoolWord::span(0, self.pages - word * PoolWord::PAGES);
+                PoolWord::span(0, opaque(self.pages) - word * PoolWord::PAGES);
             self.pool_index().insert(words, word);
         }
     }
 
     /// The classes that this heap uses.
     pub fn classes(&self) -> impl Iterator<Item = Class> + use<> {
-        (0..=Class::of(self.largest_class).number()).map(Class::numbered)
+        (0..=Class::of(opaque(self.largest_class)).number()).map(Class::numbered)
     }
 
     /// Pages in a regular slab of `class`: the fewest that even the class's smallest size fills
     /// to seven eighths, or else the number that it fills best.
     pub fn slab_pages(&self, class: Class) -> u32 {
-        let slots = |pages| self.slots(Role::Slab { class, pages });
+        let slots = |pages| self.slab_slots(class, pages);
         if slots(1) >= 16 {
             return 1;
         }
         let smallest = u64::from(Class::numbered(class.number() - 1).size() + 1);
         let filled =
             |pages| (smallest * u64::from(slots(pages)) * 1000 / self.bytes_in(pages)).min(875);
-        let longest = (2 * self.largest_class) >> self.page_shift;
+        let longest = (2 * opaque(self.largest_class)) >> opaque(self.page_shift);
         (1..=longest)
             .rev()
             .max_by_key(|&pages| filled(pages))

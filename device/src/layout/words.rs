@@ -97,28 +97,67 @@ impl core::ops::Sub for Tally {
     }
 }
 
-/// What a page is used for.
+/// What a page is used for. It is a word rather than an enum so that reading it takes no branch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub struct Role(u32);
+
+impl Role {
+    const SLAB: u32 = 1 << 29;
+    const LARGE: u32 = 1 << 30;
+    const TAIL: u32 = 1 << 31;
+
     /// Free, or inside a large block.
-    None,
+    pub const NONE: Self = Self(0);
+
     /// The first page of a slab.
-    Slab {
-        /// The size of its slots.
-        class: Class,
-        /// Its length.
-        pages: u32,
-    },
-    /// A later page of a slab.
-    Tail {
-        /// Pages back to the first.
-        distance: u32,
-    },
+    #[inline(always)]
+    pub fn slab(class: Class, pages: u32) -> Self {
+        Self(Self::SLAB | pages << 16 | class.granules())
+    }
+
+    /// A later page of a slab, `distance` from the first.
+    #[inline(always)]
+    pub const fn tail(distance: u32) -> Self {
+        Self(Self::TAIL | distance)
+    }
+
     /// The first page of a large block, which is kept as a slab of one slot.
-    Large {
-        /// Its length.
-        pages: u32,
-    },
+    #[inline(always)]
+    pub const fn large(pages: u32) -> Self {
+        Self(Self::LARGE | pages)
+    }
+
+    /// The class, on the first page of a slab.
+    #[inline(always)]
+    pub const fn class(self) -> Option<Class> {
+        if self.0 & Self::SLAB == 0 {
+            None
+        } else {
+            Some(Class::from_granules(self.0 & 0xffff))
+        }
+    }
+
+    /// Whether this is the first page of a large block.
+    #[inline(always)]
+    pub const fn is_large(self) -> bool {
+        self.0 & Self::LARGE != 0
+    }
+
+    /// The length of the slab or large block, on its first page.
+    #[inline(always)]
+    pub const fn pages(self) -> u32 {
+        (self.0 % Self::SLAB) >> if self.0 & Self::SLAB == 0 { 0 } else { 16 }
+    }
+
+    /// How far back the first page is, on a later page of a slab.
+    #[inline(always)]
+    pub const fn distance(self) -> Option<u32> {
+        if self.0 & Self::TAIL == 0 {
+            None
+        } else {
+            Some(self.0 - Self::TAIL)
+        }
+    }
 }
 
 /// A page's [`Role`] and its slab's [`Tally`]. A stale pin may add to any page's word at any
@@ -131,28 +170,13 @@ impl Page {
     /// The word with this role and tally.
     #[inline(always)]
     pub const fn new(role: Role, tally: Tally) -> Self {
-        let role = match role {
-            Role::None => 0,
-            Role::Slab { class, pages } => 1 << 30 | pages << 16 | class.granules(),
-            Role::Tail { distance } => 2 << 30 | distance,
-            Role::Large { pages } => 3 << 30 | pages,
-        };
-        Self((tally.0 as u64) << 32 | role as u64)
+        Self((tally.0 as u64) << 32 | role.0 as u64)
     }
 
     /// What the page is used for.
     #[inline(always)]
     pub const fn role(self) -> Role {
-        let payload = self.0 as u32 & (u32::MAX >> 2);
-        match self.0 as u32 >> 30 {
-            0 => Role::None,
-            1 => Role::Slab {
-                class: Class::from_granules(payload & 0xffff),
-                pages: payload >> 16,
-            },
-            2 => Role::Tail { distance: payload },
-            _ => Role::Large { pages: payload },
-        }
+        Role(self.0 as u32)
     }
 
     /// The slab's counts.
@@ -164,8 +188,7 @@ impl Page {
     /// Whether this is a slab of `class` with holes, and so belongs in the class's index.
     #[inline(always)]
     pub fn has_holes_of(self, class: Class) -> bool {
-        matches!(self.role(), Role::Slab { class: own, .. } if own == class)
-            && self.tally().rows_with_holes() > 0
+        self.role().class() == Some(class) && self.tally().rows_with_holes() > 0
     }
 }
 
