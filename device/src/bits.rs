@@ -6,6 +6,26 @@ pub const fn low32(count: u32) -> u32 {
     u32::MAX >> (32 - count)
 }
 
+/// An optional number. `Option`'s payload is undefined for `None`, and in PTX an undefined value
+/// keeps a register busy all the way from the kernel's entry.
+#[derive(Clone, Copy)]
+pub struct Maybe(u32);
+
+impl Maybe {
+    pub const NONE: Self = Self(u32::MAX);
+
+    #[inline(always)]
+    pub const fn some(value: u32) -> Self {
+        Self(value)
+    }
+
+    #[inline(always)]
+    pub fn get(self) -> Option<u32> {
+        let value = crate::arch::opaque(self.0);
+        (value != u32::MAX).then_some(value)
+    }
+}
+
 /// The position of set bit number `n`, counted from 0. `bits` has more than `n` set.
 #[inline(always)]
 pub fn nth_set(bits: u64, mut n: u32) -> u32 {

@@ -20,7 +20,7 @@ impl Lanes {
     /// How many lanes there are.
     #[inline(always)]
     pub fn count(self) -> u32 {
-        self.0.count_ones()
+        arch::opaque_mask(self.0).count_ones()
     }
 
     /// Whether there are none.

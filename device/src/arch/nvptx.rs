@@ -12,15 +12,6 @@ pub type Mask = u32;
 
 // SAFETY: the signatures are LLVM's. `Warp` upholds what the warp operations ask of their masks.
 unsafe extern "unadjusted" {
-    #[link_name = "llvm.nvvm.read.ptx.sreg.laneid"]
-    pub safe fn lane() -> u32;
-    #[link_name = "llvm.nvvm.read.ptx.sreg.lanemask.lt"]
-    pub safe fn lanes_below() -> Mask;
-    #[link_name = "llvm.nvvm.read.ptx.sreg.warpid"]
-    pub safe fn warp_slot() -> u32;
-    /// The id of the thread's multiprocessor. Ids may be sparse, and a thread's may change.
-    #[link_name = "llvm.nvvm.read.ptx.sreg.smid"]
-    pub safe fn multiprocessor() -> u32;
     /// The multiprocessor's cycle count.
     #[link_name = "llvm.nvvm.read.ptx.sreg.clock64"]
     pub safe fn clock() -> u64;
@@ -43,6 +34,28 @@ unsafe extern "unadjusted" {
     safe fn nanosleep(nanoseconds: u32);
     #[link_name = "llvm.nvvm.rcp.approx.ftz.f"]
     safe fn reciprocal(value: f32) -> f32;
+}
+
+/// Read anew at each use. LLVM would read these once and keep them in registers throughout.
+macro_rules! special_registers {
+    ($($(#[$doc:meta])* $name:ident = $register:literal;)*) => {$(
+        $(#[$doc])*
+        #[inline(always)]
+        pub fn $name() -> u32 {
+            let value;
+            // SAFETY: this only reads a special register.
+            unsafe { asm!(concat!("mov.u32 {}, %", $register, ";"), out(reg32) value, options(nomem, nostack)) };
+            value
+        }
+    )*};
+}
+
+special_registers! {
+    lane = "laneid";
+    lanes_below = "lanemask_lt";
+    warp_slot = "warpid";
+    /// The id of the thread's multiprocessor. Ids may be sparse, and a thread's may change.
+    multiprocessor = "smid";
 }
 
 macro_rules! dimensions {
@@ -118,6 +131,8 @@ pub fn opaque(mut value: u32) -> u32 {
     unsafe { asm!("/* {} */", inout(reg32) value, options(nomem, nostack)) };
     value
 }
+
+pub use opaque as opaque_mask;
 
 #[inline(always)]
 pub fn opaque_pointer<T>(mut pointer: *mut T) -> *mut T {

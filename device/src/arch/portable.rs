@@ -15,14 +15,11 @@ pub fn peers(lanes: Mask, key: u32) -> Mask {
 }
 
 #[inline(always)]
-pub fn opaque(value: u32) -> u32 {
+pub fn opaque<T>(value: T) -> T {
     value
 }
 
-#[inline(always)]
-pub fn opaque_pointer<T>(pointer: *mut T) -> *mut T {
-    pointer
-}
+pub use {opaque as opaque_mask, opaque as opaque_pointer};
 
 #[inline(always)]
 pub fn divide_small(dividend: u32, divisor: u32) -> u32 {

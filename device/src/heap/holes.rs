@@ -1,11 +1,32 @@
 //! Reusing the holes of slabs that still hold live blocks.
 
+use core::ptr::null_mut;
+
 use super::Heap;
-use crate::arch::{self, divide_small};
+use super::request::{Progress, Step, Turn};
+use crate::arch::{self, divide_small, opaque};
 use crate::atomic::Order::{Acquire, Relaxed};
-use crate::bits::{below, nth_set, scramble};
-use crate::layout::{Class, Page, Role, Row, Tally};
-use crate::{Warp, thread};
+use crate::bits::{Maybe, below, nth_set, scramble};
+use crate::layout::{Class, Cursor, Page, Role, Row, Source, Tally, Verdict, control};
+use crate::{Lanes, Warp, thread};
+
+/// A hole that a lane has taken, and what that did to its row, in one register.
+#[derive(Clone, Copy)]
+struct Taken(u32);
+
+impl Taken {
+    const NONE: Self = Self(0);
+    const SOME: u32 = 1 << 16;
+    /// It was the row's last hole.
+    const LAST: u32 = 1 << 17;
+    /// The row was all holes.
+    const FIRST: u32 = 1 << 18;
+
+    #[inline(always)]
+    fn has(self, flag: u32) -> bool {
+        self.0 & flag != 0
+    }
+}
 
 impl Heap {
     /// A number that differs from warp to warp and from moment to moment.
@@ -15,80 +36,123 @@ impl Heap {
     }
 
     #[inline(always)]
-    pub(super) fn random_slab_with_holes(&self, class: Class, mut random: u32) -> Option<u32> {
-        self.pick(self.layout.hole_index(class), |bits, _| {
-            random = scramble(random);
-            nth_set(bits, below(random, bits.count_ones()))
-        })
+    pub(super) fn random_slab_with_holes(&self, class: Class, mut random: u32) -> Maybe {
+        self.pick(
+            self.layout.hole_index(class),
+            #[inline(always)]
+            |bits, _| {
+                random = scramble(random);
+                nth_set(bits, below(random, bits.count_ones()))
+            },
+        )
     }
 
-    /// One try for a hole. Lanes go to a random slab together, pin it once, and spread over its
-    /// rows, so that a warp needs few round trips however sparse the holes are.
+    /// Lanes go to a random slab together, pin it once, and spread over its rows, so that a warp
+    /// needs few round trips however sparse the holes are.
     #[inline(always)]
-    pub(super) fn take_hole(&self, warp: Warp, class: Class) -> Option<*mut u8> {
+    pub(super) fn try_for_hole(&self, warp: Warp, class: Class, progress: Progress) -> Turn {
         // About a quarter of a page's slots is as many lanes as one slab can be expected to serve.
         let party = (self.layout.slab_slots(class, 1) / 4).max(1);
         let random = warp.shuffle(Self::seed(), warp.lanes().leader());
         let random = scramble(random ^ class.granules() << 8 ^ divide_small(Warp::lane(), party));
-        let page = self.random_slab_with_holes(class, random);
-        let warp = warp.split(page.is_some());
-        let page = page?;
+        let slab = self.random_slab_with_holes(class, random).get();
+        let warp = warp.split(slab.is_some());
+        let Some(page) = slab else {
+            return (self.after_no_hole(class, progress), null_mut());
+        };
 
         let group = warp.peers(page);
-        let word = self.word(self.layout.page(page));
+        let pin = Page::new(Role::NONE, Tally::PIN).0;
         let pinned = Page(warp.once_per(group, || {
-            word.fetch_add(Page::new(Role::NONE, Tally::PIN).0, Acquire)
+            self.word(self.layout.page(page)).fetch_add(pin, Acquire)
         }));
-        let mut taken = None;
-        let (mut last_hole, mut first_use) = (false, false);
-        if pinned.has_holes_of(class) {
-            let slots = self.layout.slots(pinned.role());
-            let rows = slots.div_ceil(Row::SLOTS);
-            let mut step = group.rank();
-            // The group covers every row, and each lane gets a second one if its first has no hole.
-            while taken.is_none() && step < rows.max(group.count()) + group.count() {
-                let place = below(random, rows)
-                    + step
-                    + u32::from(step >= group.count() && rows <= group.count());
-                let row = place - divide_small(place, rows) * rows;
-                let rivals_before = divide_small(group.rank(), rows);
-                if let Some((bit, old)) =
-                    self.take_hole_in_row(page, row, below(random << 8, Row::SLOTS) + rivals_before)
-                {
-                    taken = Some(row * Row::SLOTS + bit);
-                    last_hole = old.holes() == 1 << bit;
-                    first_use = old.holes() == Row::mask(row, slots);
-                }
-                step += group.count();
-            }
-        }
-        let rows_filled = warp.ballot(last_hole).and(group).count();
-        let rows_used = warp.ballot(first_use).and(group).count();
+        let taken = if pinned.has_holes_of(class) {
+            self.take_hole_in_slab(page, self.layout.slots(pinned.role()), group, random)
+        } else {
+            Taken::NONE
+        };
+        let rows_filled = warp.ballot(taken.has(Taken::LAST)).and(group).count();
+        let rows_used = warp.ballot(taken.has(Taken::FIRST)).and(group).count();
         if group.rank() == 0 {
             self.settle(
                 page,
                 Tally::new(0, rows_used) - Tally::new(rows_filled, 0) - Tally::PIN,
             );
         }
-        taken.map(|slot| self.address(page, slot * class.size()))
+        if Taken(opaque(taken.0)).has(Taken::SOME) {
+            (
+                progress.then(Step::Finish),
+                self.address(page, opaque(taken.0) % Taken::SOME * class.size()),
+            )
+        } else {
+            arch::spin();
+            (progress, null_mut())
+        }
     }
 
-    /// Takes hole number `choice`, counting round, and returns its bit and the row as it was.
+    /// The group covers every row, and each lane gets a second one if its first has no hole.
     #[inline(always)]
-    fn take_hole_in_row(&self, page: u32, row: u32, choice: u32) -> Option<(u32, Row)> {
-        let word = self.word(self.layout.row(page, row));
-        let mut seen = Row(word.load(Relaxed));
-        while seen.holes() != 0 {
-            let count = seen.holes().count_ones();
-            let bit = nth_set(
-                seen.holes().into(),
-                choice - divide_small(choice, count) * count,
-            );
-            seen = Row(word.fetch_or(Row::new(0, 1 << bit).0, Acquire));
-            if seen.live() >> bit & 1 == 0 {
-                return Some((bit, seen));
+    fn take_hole_in_slab(&self, page: u32, slots: u32, group: Lanes, random: u32) -> Taken {
+        let mut step = group.rank();
+        loop {
+            let (rows, lanes) = (opaque(slots).div_ceil(Row::SLOTS), group.count());
+            if step >= rows.max(lanes) + lanes {
+                return Taken::NONE;
             }
+            let place = below(random, rows) + step + u32::from(step >= lanes && rows <= lanes);
+            let laps = divide_small(place, rows);
+            let row = place - laps * rows;
+            // Lanes that share a row are on different laps, so they go for different holes.
+            let choice = opaque(random) % Row::SLOTS + laps;
+            let mut seen = Row(self.word(self.layout.row(page, row)).load(Relaxed));
+            while seen.holes() != 0 {
+                let count = seen.holes().count_ones();
+                let bit = nth_set(
+                    seen.holes().into(),
+                    choice - divide_small(opaque(choice), count) * count,
+                );
+                seen = Row(self
+                    .word(self.layout.row(opaque(page), row))
+                    .fetch_or(Row::new(0, 1 << bit).0, Acquire));
+                if seen.live() >> bit & 1 == 0 {
+                    let last = if seen.holes() == 1 << bit {
+                        Taken::LAST
+                    } else {
+                        0
+                    };
+                    let first = if seen.holes() == Row::mask(row, slots) {
+                        Taken::FIRST
+                    } else {
+                        0
+                    };
+                    return Taken(Taken::SOME | last | first | (row * Row::SLOTS + bit));
+                }
+            }
+            step += group.count();
         }
-        None
+    }
+
+    /// The next step for a lane to which the index showed no slab.
+    #[inline(always)]
+    fn after_no_hole(&self, class: Class, progress: Progress) -> Progress {
+        // The verdict first: the holes that its sweep made are then in the count.
+        let verdict = Verdict(self.word(control::VERDICT).load(Acquire));
+        if self.count(self.layout.hole_index(class)) > 0 {
+            arch::spin();
+            return progress;
+        }
+        if verdict.rules_out(self.layout.pages_for(class.size().into())) {
+            return progress.then(Step::Finish);
+        }
+        if progress.has(Progress::STARVED) {
+            return progress.then(Step::Sweep);
+        }
+        // There may be pages, so the remaining tickets for holes are a waste of time.
+        let word = self.word(self.layout.cursor(progress.shard(), class));
+        let cursor = Cursor(word.load(Relaxed));
+        if matches!(cursor.source(), Source::Holes { .. }) && cursor.left() > 0 {
+            word.compare_exchange(cursor.0, 0, Relaxed);
+        }
+        progress.then(Step::Draw)
     }
 }

@@ -3,6 +3,7 @@
 use super::Heap;
 use crate::arch::opaque;
 use crate::atomic::Order::{AcqRel, Relaxed};
+use crate::bits::Maybe;
 use crate::layout::Index;
 
 impl Heap {
@@ -13,23 +14,19 @@ impl Heap {
     }
 
     /// Walks down to a member, asking `choose` for one set bit of each node and telling it whether
-    /// the node is the last. The answer is a hint: it may be stale, or `None` during an update.
+    /// the node is the last. The answer is a hint: it may be stale, or none during an update.
     #[inline(always)]
-    pub(super) fn pick(
-        &self,
-        index: Index,
-        mut choose: impl FnMut(u64, bool) -> u32,
-    ) -> Option<u32> {
+    pub(super) fn pick(&self, index: Index, mut choose: impl FnMut(u64, bool) -> u32) -> Maybe {
         let mut node = 0;
         while node < index.first_item {
             let bits = self.word(index.node(node)).load(Relaxed);
             if bits == 0 {
-                return None;
+                return Maybe::NONE;
             }
             let first_child = node * 64 + 1;
             node = first_child + choose(bits, first_child >= index.first_item);
         }
-        Some(node - index.first_item)
+        Maybe::some(node - index.first_item)
     }
 
     /// Counts the member that the caller has just made or ended. [`Self::mend`] must follow.
@@ -61,10 +58,10 @@ impl Heap {
             } else {
                 word.fetch_and(!bit, AcqRel) == bit
             };
-            let truth = if node >= index.first_item {
+            let truth = if opaque(node) >= index.first_item {
                 is_member()
             } else {
-                self.word(index.node(node)).load(Relaxed) != 0
+                self.word(index.node(opaque(node))).load(Relaxed) != 0
             };
             if truth != present {
                 present = truth;

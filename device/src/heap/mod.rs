@@ -3,22 +3,26 @@
 //! Everything is inlined, so that a handle passed as a kernel parameter stays in constant memory
 //! and costs no registers.
 
+mod cursor;
 mod free;
 mod holes;
 mod index;
 mod large;
+mod pages;
 mod pool;
 mod refill;
+mod request;
 mod slab;
-mod small;
 mod sweep;
 
 use core::ptr::null_mut;
 
+use request::Need;
+
 use crate::arch::opaque_pointer;
 use crate::atomic::Order::Relaxed;
 use crate::atomic::Word;
-use crate::layout::{Class, GRANULE, Layout, MAX_ALIGN, Offset, Placement, control};
+use crate::layout::{Class, GRANULE, Layout, MAX_ALIGN, Offset, Placement, Role, control};
 use crate::write::Quad;
 use crate::{Warp, thread};
 
@@ -65,10 +69,21 @@ impl Heap {
         let last_byte = (size - 1) | (align - 1);
         let is_small = last_byte < self.layout.largest_class() as usize
             && (align <= GRANULE || align as u64 <= self.layout.bytes_in(1));
-        let block = if is_small {
-            self.malloc_small(Class::of(last_byte as u32 + 1))
+        let role = if is_small {
+            Role::slab(Class::of(last_byte as u32 + 1), 0)
         } else {
-            self.malloc_large(size as u64, align as u32)
+            Role::large(self.layout.pages_for(size as u64))
+        };
+        let align_pages = if align <= GRANULE {
+            0
+        } else {
+            align as u32 >> self.layout.page_shift()
+        };
+        let fits = size as u64 <= self.layout.data_size();
+        let block = if fits {
+            self.serve(Need { role, align_pages })
+        } else {
+            null_mut()
         };
         if block.is_null() {
             self.record_failure(size as u64);

@@ -4,6 +4,7 @@ use super::Heap;
 use crate::arch::opaque;
 use crate::atomic::Order::{Acquire, Relaxed};
 use crate::atomic::fence;
+use crate::bits::Maybe;
 use crate::layout::{PoolWord, Verdict, control};
 
 const PAGES: u32 = PoolWord::PAGES;
@@ -30,60 +31,56 @@ impl Run {
     }
 }
 
-/// Where a run may start: wherever the page number plus `phase` is a multiple of `stride`.
+/// Where to look for free pages, and how many to take.
 #[derive(Clone, Copy)]
-pub(super) struct Starts {
+pub(super) struct Search {
+    /// The run starts in `from..until`...
+    pub from: u32,
+    pub until: u32,
+    /// ...where the page number plus `phase` is a multiple of `stride`.
     pub stride: u32,
     pub phase: u32,
+    /// The fewest pages that will do.
+    pub unit: u32,
 }
 
-impl Starts {
+impl Search {
     #[inline(always)]
-    pub fn every(stride: u32) -> Self {
-        Self { stride, phase: 0 }
-    }
-
-    #[inline(always)]
-    fn at_or_after(self, page: u32) -> u32 {
-        if self.stride <= 1 {
+    fn start_at_or_after(self, page: u32) -> u32 {
+        let stride = opaque(self.stride);
+        if stride <= 1 {
             page
         } else {
-            round_down(page + self.phase + self.stride - 1, opaque(self.stride)) - self.phase
+            round_down(page + self.phase + stride - 1, stride) - self.phase
         }
     }
 }
 
 impl Heap {
-    /// Whether more than half of the pool's words still have a free page.
+    /// The first start at which a unit of pages looks free.
     #[inline(always)]
-    pub(super) fn pool_is_roomy(&self) -> bool {
-        self.count(self.layout.pool_index()) * 2 > self.layout.pool_words() as i32
-    }
-
-    /// The first start in `from..until` at which `len` pages look free.
-    #[inline(always)]
-    pub(super) fn find_run(&self, from: u32, until: u32, len: u32, starts: Starts) -> Option<u32> {
-        let mut start = starts.at_or_after(from);
+    pub(super) fn find_run(&self, search: Search) -> Maybe {
+        let mut start = search.start_at_or_after(search.from);
         // The pages from `start` up to `next` are known to be free.
         let mut next = start;
-        while start < until && start + len <= self.layout.pages() {
-            let word = next / PAGES;
-            let free = PoolWord(self.word(self.layout.pool(word)).load(Relaxed)).free();
-            let end = (word + 1) * PAGES;
-            while next < end && start < until {
-                let ahead = free >> (next + PAGES - end);
+        while start < search.until && start + search.unit <= self.layout.pages() {
+            let word = PoolWord(self.word(self.layout.pool(next / PAGES)).load(Relaxed));
+            let (mut ahead, end) = (word.free() >> (next % PAGES), (next / PAGES + 1) * PAGES);
+            while next < end && start < search.until {
+                let before = next;
                 if ahead & 1 == 0 {
-                    start = starts.at_or_after((next + ahead.trailing_zeros()).min(end));
+                    start = search.start_at_or_after((next + ahead.trailing_zeros()).min(end));
                     next = start;
                 } else {
                     next += ahead.trailing_ones();
-                    if next - start >= len {
-                        return Some(start);
+                    if next - start >= search.unit {
+                        return Maybe::some(start);
                     }
                 }
+                ahead = ahead.wrapping_shr(next - before);
             }
         }
-        None
+        Maybe::NONE
     }
 
     /// Takes as many pages of `run` as are free from its start, in whole `unit`s, and returns

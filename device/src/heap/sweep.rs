@@ -4,8 +4,10 @@
 //! those threads out with a gate, empties every cursor, and records the longest free run.
 
 use super::Heap;
+use crate::arch::opaque;
 use crate::atomic::Order::{AcqRel, Acquire, Relaxed, Release};
 use crate::atomic::fence;
+use crate::bits::Maybe;
 use crate::layout::{Class, Cursor, PoolWord, Runs, Source, Verdict, control};
 use crate::{Warp, thread};
 
@@ -43,7 +45,7 @@ impl Heap {
     #[inline(always)]
     pub(super) fn longest_run_after_sweep(&self, warp: Warp) -> u32 {
         const OUR_TURN: u32 = u32::MAX;
-        let longest = warp.once(|| self.await_sweep().unwrap_or(OUR_TURN).into()) as u32;
+        let longest = warp.once(|| self.await_sweep().get().unwrap_or(OUR_TURN).into()) as u32;
         if longest == OUR_TURN {
             self.sweep(warp)
         } else {
@@ -51,9 +53,9 @@ impl Heap {
         }
     }
 
-    /// Another warp's result, or `None` once the gate is ours, closed and empty.
+    /// Another warp's result, or none once the gate is ours, closed and empty.
     #[inline(always)]
-    fn await_sweep(&self) -> Option<u32> {
+    fn await_sweep(&self) -> Maybe {
         let gate = self.word(control::GATE);
         let read = || Verdict(self.word(control::VERDICT).load(Acquire));
         let first = read();
@@ -62,8 +64,8 @@ impl Heap {
             let verdict = read();
             let is_recent = verdict.sweep() != first_sweep
                 || (was_under_way && verdict.0 & Verdict::CURRENT != 0);
-            if is_recent && verdict.longest().is_some() {
-                return verdict.longest();
+            if is_recent && let Some(longest) = verdict.longest() {
+                return Maybe::some(longest);
             }
             // Closing waits for those inside, so only a warp at the door holds it up.
             let seen = gate.load(Relaxed);
@@ -71,7 +73,7 @@ impl Heap {
                 while !gate.load(Acquire).is_multiple_of(WAITING) {
                     thread::pause();
                 }
-                return None;
+                return Maybe::NONE;
             }
             thread::pause();
         }
@@ -80,16 +82,22 @@ impl Heap {
     #[inline(always)]
     fn sweep(&self, warp: Warp) -> u32 {
         const PARTS: u32 = Class::COUNT / 32;
-        let lanes = warp.lanes();
-        let mut flags = lanes.rank();
+        let mut flags = warp.lanes().rank();
         while flags < self.layout.shards() * PARTS {
-            let (shard, part) = (flags / PARTS, flags % PARTS);
-            let mut opened = self.word(self.layout.opened(shard, part)).swap(0, Relaxed) as u32;
+            let mut opened = self
+                .word(self.layout.opened(flags / PARTS, flags % PARTS))
+                .swap(0, Relaxed) as u32;
             while opened != 0 {
-                self.empty_cursor(shard, Class::numbered(part * 32 + opened.trailing_zeros()));
-                opened &= opened - 1;
+                let class = || {
+                    Class::numbered(opaque(flags) % PARTS * 32 + opaque(opened).trailing_zeros())
+                };
+                let mut cursor = self.empty_cursor(opaque(flags) / PARTS, class());
+                while cursor.left() > 0 {
+                    cursor = self.surrender_slab(class(), cursor);
+                }
+                opened &= opaque(opened) - 1;
             }
-            flags += lanes.count();
+            flags += warp.lanes().count();
         }
 
         let verdict = self.word(control::VERDICT);
@@ -108,27 +116,19 @@ impl Heap {
         longest
     }
 
-    /// Empties one cursor outside a sweep. Its slots are out of sight meanwhile, hence the gate.
+    /// Takes the cursor's remaining tickets for slabs, if it has any.
     #[inline(always)]
-    pub(super) fn close_cursor(&self, shard: u32, class: Class) {
-        // SAFETY: the lanes make the same calls.
-        let warp = self.own(unsafe { Warp::active() });
-        self.enter_gate(warp);
-        self.empty_cursor(shard, class);
-        self.leave_gate(warp);
-    }
-
-    #[inline(always)]
-    fn empty_cursor(&self, shard: u32, class: Class) {
+    fn empty_cursor(&self, shard: u32, class: Class) -> Cursor {
         let word = self.word(self.layout.cursor(shard, class));
         let mut cursor = Cursor(word.load(Relaxed));
         while matches!(cursor.source(), Source::Slabs { .. }) && cursor.left() > 0 {
             let found = Cursor(word.compare_exchange(cursor.0, 0, Acquire));
             if found == cursor {
-                return self.surrender(class, cursor);
+                return cursor;
             }
             cursor = found;
         }
+        Cursor(0)
     }
 
     /// Marks every word of the pool watched, and measures the longest run in what they held.

@@ -1,7 +1,7 @@
 //! Where a heap's metadata lies and what it means. Kernels and the host both read it from here.
 //!
 //! ```text
-//! | header | control | recipes | pool | pool index | hole indexes | cursors | pages | rows | data |
+//! | header | control | slab lengths | pool | pool index | hole indexes | cursors | pages | rows | data |
 //! ```
 //!
 //! All metadata is 64-bit words, named by their [`Offset`] from the start. It holds no addresses.
@@ -12,7 +12,7 @@ mod words;
 use crate::arch::opaque;
 use bytemuck::{Pod, Zeroable};
 pub use class::{Class, GRANULE};
-pub use words::{Cursor, Page, PoolWord, Recipe, Role, Row, Runs, Source, Tally, Verdict};
+pub use words::{Cursor, Page, PoolWord, Role, Row, Runs, Source, Tally, Verdict};
 
 /// The index of a metadata word.
 pub type Offset = u32;
@@ -59,8 +59,8 @@ pub mod control {
     pub const BAD_FREES: Offset = 8 * LINE;
     /// The address that the first of them named.
     pub const FIRST_BAD_FREE: Offset = BAD_FREES + 1;
-    pub(super) const RECIPES: Offset = 9 * LINE;
-    pub(super) const POOL: Offset = RECIPES + Class::COUNT;
+    pub(super) const SLAB_LENGTHS: Offset = 9 * LINE;
+    pub(super) const POOL: Offset = SLAB_LENGTHS + Class::COUNT;
 
     /// A count of one and a sum of `pages`, in one word.
     #[inline(always)]
@@ -241,7 +241,7 @@ impl Layout {
     /// The pages that it takes to hold `size` bytes, from 1 to [`data_size`](Self::data_size).
     #[inline(always)]
     pub fn pages_for(&self, size: u64) -> u32 {
-        ((size - 1) >> opaque(self.page_shift)) as u32 + 1
+        (((size - 1) >> self.page_shift()) as u32).wrapping_add(1)
     }
 
     /// Words in the pool.
@@ -301,10 +301,10 @@ impl Layout {
         self.slots(role).div_ceil(Row::SLOTS)
     }
 
-    /// The class's [`Recipe`].
+    /// The word that holds [`slab_pages`](Self::slab_pages) for the class.
     #[inline(always)]
-    pub fn recipe(&self, class: Class) -> Offset {
-        control::RECIPES + class.number()
+    pub fn slab_length(&self, class: Class) -> Offset {
+        control::SLAB_LENGTHS + class.number()
     }
 
     /// [`PoolWord`] number `word`.
@@ -330,6 +330,11 @@ impl Layout {
             count,
             first_item: opaque(self.hole_first_item),
         }
+    }
+
+    /// The words of all the indexes.
+    pub fn indexes(&self) -> core::ops::Range<Offset> {
+        self.pool_index..self.cursors
     }
 
     /// The shard's [`Cursor`] for the class.
@@ -374,7 +379,7 @@ impl Layout {
     pub fn initialise(&self, words: &mut [u64]) {
         words[0] = HEADER;
         for class in self.classes() {
-            words[self.recipe(class) as usize] = self.slab_pages(class).into();
+            words[self.slab_length(class) as usize] = self.slab_pages(class).into();
         }
         for word in 0..opaque(self.pool_words) {
             words[self.pool(word) as usize] =

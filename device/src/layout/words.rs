@@ -137,10 +137,26 @@ impl Role {
         }
     }
 
+    /// The class, for a role that is known to be a slab's.
+    #[inline(always)]
+    pub(crate) fn slab_class(self) -> Class {
+        Class::from_granules(self.opaque().0 & 0xffff)
+    }
+
+    #[inline(always)]
+    pub(crate) fn opaque(self) -> Self {
+        Self(crate::arch::opaque(self.0))
+    }
+
     /// Whether this is the first page of a large block.
     #[inline(always)]
     pub const fn is_large(self) -> bool {
         self.0 & Self::LARGE != 0
+    }
+
+    /// Whether this is the first page of a slab or of a large block.
+    pub const fn starts_span(self) -> bool {
+        self.class().is_some() || self.is_large()
     }
 
     /// The length of the slab or large block, on its first page.
@@ -342,21 +358,5 @@ impl Verdict {
     #[inline(always)]
     pub fn rules_out(self, pages: u32) -> bool {
         self.0 & Self::CURRENT != 0 && self.longest().is_some_and(|longest| longest < pages)
-    }
-}
-
-/// How a class makes its slabs.
-#[repr(transparent)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
-pub struct Recipe(pub u64);
-
-impl Recipe {
-    /// A sweep found no regular place for a slab, so any run that holds a slot will do.
-    pub const IRREGULAR: u64 = 1 << 31;
-
-    /// Pages in a regular slab.
-    #[inline(always)]
-    pub const fn pages(self) -> u32 {
-        (self.0 % Self::IRREGULAR) as u32
     }
 }
