@@ -1,0 +1,91 @@
+//! One suite, run on the CPU back end at both warp widths and on the GPU.
+//!
+//! A test is named `<back end>::<module>::<case>`, so `cargo test --test suite gpu::` picks the
+//! GPU's. `SLABHEAP_SEED` chooses the CPU back end's interleaving.
+
+use std::process::ExitCode;
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Context, Result};
+use libtest_mimic::{Arguments, Completion, Failed, Trial};
+use slabheap::{Device, Image, Scheduling, Simulation, WarpWidth};
+
+/// Lists functions as cases: `pub const CASES: &[Case] = cases![one, another];`.
+macro_rules! cases {
+    ($($case:ident),* $(,)?) => { &[$((stringify!($case), $case)),*] };
+}
+
+/// Lists modules, each of which has a `CASES`.
+macro_rules! modules {
+    ($($module:ident),* $(,)?) => { &[$((stringify!($module), $module::CASES)),*] };
+}
+
+// The modules are declared here, below the macros that they use.
+
+const MODULES: &[(&str, &[Case])] = modules![];
+
+static KERNELS: Image = include!(concat!(env!("OUT_DIR"), "/slabheap_kernels.rs"));
+
+/// A test's name and body.
+type Case = (&'static str, fn(&Device) -> Result<()>);
+
+/// The error by which a case reports itself as ignored.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Skip(&'static str);
+
+/// Ends a case that does not apply to its device: `return skip("needs CUDA");`.
+fn skip(reason: &'static str) -> Result<()> {
+    Err(Skip(reason).into())
+}
+
+fn main() -> Result<ExitCode> {
+    let seed = std::env::var("SLABHEAP_SEED").map_or(Ok(0), |seed| seed.parse());
+    let seed = seed.context("SLABHEAP_SEED is not a number")?;
+    let gpu = match Device::best() {
+        Err(error) if error.is_absent() => None,
+        found => Some(found?),
+    };
+
+    let mut trials = Vec::new();
+    for (module, cases) in MODULES {
+        for &(name, case) in *cases {
+            // Each width is scheduled as the GPUs that have it are.
+            for (backend, warp_width, scheduling) in [
+                ("cpu32", WarpWidth::Lanes32, Scheduling::Independent),
+                ("cpu64", WarpWidth::Lanes64, Scheduling::Lockstep),
+            ] {
+                let simulation = Simulation {
+                    warp_width,
+                    scheduling,
+                    seed,
+                    ..Simulation::default()
+                };
+                let run = move || completion(case(&Device::simulated(simulation)));
+                trials.push(Trial::ignorable_test(
+                    format!("{backend}::{module}::{name}"),
+                    run,
+                ));
+            }
+            let gpu = gpu.clone();
+            let run = move || completion(gpu.map_or(skip("no GPU"), |gpu| alone(|| case(&gpu))));
+            trials.push(Trial::ignorable_test(format!("gpu::{module}::{name}"), run));
+        }
+    }
+    Ok(libtest_mimic::run(&Arguments::from_args(), trials).exit_code())
+}
+
+/// GPU cases share one context, where one's synchronisation would break another's stream capture.
+fn alone(case: impl FnOnce() -> Result<()>) -> Result<()> {
+    static GPU: Mutex<()> = Mutex::new(());
+    let _turn = GPU.lock().unwrap_or_else(PoisonError::into_inner);
+    case()
+}
+
+fn completion(outcome: Result<()>) -> Result<Completion, Failed> {
+    match outcome.map_err(anyhow::Error::downcast) {
+        Ok(()) => Ok(Completion::Completed),
+        Err(Ok(Skip(reason))) => Ok(Completion::ignored_with(reason)),
+        Err(Err(error)) => Err(format!("{error:?}").into()),
+    }
+}
