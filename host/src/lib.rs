@@ -1,1 +1,36 @@
-//! Host side of slabheap.
+//! Host side of slabheap: devices, streams, modules, buffers and heaps.
+//!
+//! Start from a [`Device`]. It [loads](Device::load) kernels, and creates [`Stream`]s to run them
+//! on and [`Buffer`]s for their data. The GPU driver is opened at run time, so one binary also runs
+//! on a machine without one, on the [CPU back end](Device::simulated).
+
+mod args;
+mod device;
+mod driver;
+mod error;
+mod event;
+mod graph;
+mod grid;
+mod memory;
+mod module;
+mod properties;
+mod queue;
+mod simulator;
+mod stream;
+
+pub use args::{Arg, Args, Params};
+pub use device::Device;
+pub use error::{Error, Result};
+pub use event::Event;
+pub use graph::Graph;
+pub use grid::Grid;
+pub use memory::{
+    AddressInfo, Advice, Borrowed, BorrowedMut, Buffer, Coherence, Elements, Holder, HolderMut,
+    Location, ManagedRange, MemoryUse, Owned, Owner, Placement, Pool, PoolUsage, RangeAttributes,
+    Slice, SliceMut, Space, Usage,
+};
+pub use module::{Image, Kernel, Module};
+pub use properties::{Backend, Capabilities, MemoryInfo, Properties};
+pub use simulator::{Fault, Scheduling, Simulation, WarpWidth};
+pub use slabheap_device::{Dim3, Signature};
+pub use stream::Stream;

@@ -1,0 +1,163 @@
+//! Devices, streams, events, graphs and kernels on the CPU.
+
+use std::ffi::c_void;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::{Cpu, Stream, TOTAL_MEMORY};
+use crate::driver::{Execution, Handle, Work};
+use crate::simulator::{self, Entry, Program};
+use crate::{Error, Grid, Image, Properties, Result};
+
+const MAX_THREADS_PER_BLOCK: u32 = 1024;
+const NO_GRAPH_OBJECTS: Error = Error::Unsupported("the CPU back end replays graphs step by step");
+
+/// When it was last recorded.
+type Event = Mutex<Instant>;
+
+struct Module {
+    program: Program,
+    /// Owns what the kernels' handles point to.
+    kernels: Mutex<Vec<Arc<Entry>>>,
+}
+
+impl Execution for Cpu {
+    fn properties(&self, _: usize) -> Result<Properties> {
+        let warp_width = self.simulation.warp_width.lanes();
+        Ok(Properties {
+            name: format!("simulated GPU, {warp_width} lanes"),
+            multiprocessors: self.simulation.multiprocessors,
+            warp_width,
+            total_memory: TOTAL_MEMORY,
+            capabilities: self.capabilities,
+        })
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        let streams = self.streams.lock().clone();
+        streams
+            .iter()
+            .filter_map(Weak::upgrade)
+            .for_each(|stream| stream.finish());
+        Ok(())
+    }
+
+    fn set_vendor_heap_size(&self, _: usize) -> Result<()> {
+        Err(Error::Unsupported("the CPU back end has no vendor heap"))
+    }
+
+    fn create_stream(&self) -> Result<Handle> {
+        let stream = Arc::new(Stream::default());
+        let mut streams = self.streams.lock();
+        streams.retain(|stream| stream.strong_count() > 0);
+        streams.push(Arc::downgrade(&stream));
+        Ok(Handle::new(stream))
+    }
+
+    unsafe fn synchronize_stream(&self, stream: Handle) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { stream.get::<Stream>() }.finish();
+        Ok(())
+    }
+
+    unsafe fn stream_is_idle(&self, stream: Handle) -> Result<bool> {
+        // SAFETY: the caller's contract.
+        let queued = unsafe { stream.get::<Stream>() }.0.try_lock();
+        Ok(queued.is_some_and(|queued| queued.is_empty()))
+    }
+
+    unsafe fn destroy_stream(&self, stream: Handle) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { stream.release::<Stream>() }.finish();
+        Ok(())
+    }
+
+    fn create_event(&self) -> Result<Handle> {
+        Ok(Handle::new(Arc::new(Event::new(Instant::now()))))
+    }
+
+    /// Finishes the stream's work, so that an event has always been reached.
+    unsafe fn record_event(&self, stream: Handle, event: Handle) -> Result<()> {
+        // SAFETY: the caller's contract.
+        let (stream, event) = unsafe { (stream.get::<Stream>(), event.get::<Event>()) };
+        stream.run(|| *event.lock() = Instant::now());
+        Ok(())
+    }
+
+    unsafe fn wait_for_event(&self, _: Handle, _: Handle) -> Result<()> {
+        Ok(())
+    }
+
+    unsafe fn synchronize_event(&self, _: Handle) -> Result<()> {
+        Ok(())
+    }
+
+    unsafe fn elapsed(&self, start: Handle, end: Handle) -> Result<Duration> {
+        // SAFETY: the caller's contract.
+        let [start, end] = [start, end].map(|event| *unsafe { event.get::<Event>() }.lock());
+        Ok(end.saturating_duration_since(start))
+    }
+
+    unsafe fn destroy_event(&self, event: Handle) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { event.release::<Event>() };
+        Ok(())
+    }
+
+    fn create_graph(&self, _: &[Box<Work>]) -> Result<Option<Handle>> {
+        Ok(None)
+    }
+
+    unsafe fn launch_graph(&self, _: Handle, _: Handle) -> Result<()> {
+        Err(NO_GRAPH_OBJECTS)
+    }
+
+    unsafe fn destroy_graph(&self, _: Handle) -> Result<()> {
+        Err(NO_GRAPH_OBJECTS)
+    }
+
+    fn load_module(&self, image: &Image) -> Result<Handle> {
+        let program = Program::load(image.cpu)?;
+        Ok(Handle::new(Arc::new(Module {
+            program,
+            kernels: Mutex::default(),
+        })))
+    }
+
+    unsafe fn find_kernel(&self, module: Handle, name: &'static str) -> Result<(Handle, u32)> {
+        // SAFETY: the caller's contract.
+        let module = unsafe { module.get::<Module>() };
+        let entry = Arc::new(
+            module
+                .program
+                .entry(name)
+                .map_err(|_| Error::NoSuchKernel(name))?,
+        );
+        let kernel = Handle(Arc::as_ptr(&entry).cast_mut().cast());
+        module.kernels.lock().push(entry);
+        Ok((kernel, MAX_THREADS_PER_BLOCK))
+    }
+
+    unsafe fn launch(
+        &self,
+        stream: Handle,
+        kernel: Handle,
+        grid: Grid,
+        params: *const *const c_void,
+    ) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe {
+            let entry = *kernel.get::<Entry>();
+            let run = || simulator::run(entry, params, grid.blocks, grid.threads, &self.simulation);
+            Ok(stream.get::<Stream>().run(run)?)
+        }
+    }
+
+    unsafe fn unload_module(&self, module: Handle) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { module.release::<Module>() };
+        Ok(())
+    }
+}

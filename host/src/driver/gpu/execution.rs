@@ -1,0 +1,255 @@
+//! Devices, streams, events, graphs and kernels on a GPU.
+
+use std::ffi::{CString, c_int, c_uint, c_void};
+use std::ptr;
+use std::time::Duration;
+
+use super::api::{NOT_FOUND, NOT_READY, call};
+use super::{CAPTURE, Gpu, call_in_context, device_at, succeeded};
+use crate::driver::{Execution, Handle, Work};
+use crate::{Capabilities, Error, Grid, Image, Properties, Result};
+
+// CUdevice_attribute
+const WARP_SIZE: c_int = 10;
+const MULTIPROCESSOR_COUNT: c_int = 16;
+const MANAGED_MEMORY: c_int = 83;
+const PAGEABLE_MEMORY_ACCESS: c_int = 88;
+const CONCURRENT_MANAGED_ACCESS: c_int = 89;
+const USES_HOST_PAGE_TABLES: c_int = 100;
+const DIRECT_MANAGED_ACCESS_FROM_HOST: c_int = 101;
+const MEMORY_POOLS_SUPPORTED: c_int = 115;
+
+const LIMIT_MALLOC_HEAP_SIZE: c_int = 2;
+const STREAM_NON_BLOCKING: c_uint = 1;
+const CAPTURE_MODE_THREAD_LOCAL: c_int = 1;
+const JIT_ERROR_LOG_BUFFER: c_int = 5;
+const JIT_ERROR_LOG_BUFFER_SIZE: c_int = 6;
+const FUNCTION_MAX_THREADS_PER_BLOCK: c_int = 0;
+
+impl Execution for Gpu {
+    fn properties(&self, index: usize) -> Result<Properties> {
+        let device = device_at(self.api, index)?;
+        let attribute = |attribute| {
+            let mut value = 0;
+            // SAFETY: the output is a local.
+            unsafe { call!(self.api, device_attribute(&mut value, attribute, device)) }
+                .map(|()| value as u32)
+        };
+        let (mut name, mut total_memory) = ([0u8; 256], 0);
+        // SAFETY: the outputs are locals, and the name's length goes with it.
+        unsafe {
+            call!(
+                self.api,
+                device_name(name.as_mut_ptr().cast(), name.len() as c_int, device)
+            )?;
+            call!(self.api, device_total_memory(&mut total_memory, device))?;
+        }
+        Ok(Properties {
+            name: text_before_nul(&name),
+            multiprocessors: attribute(MULTIPROCESSOR_COUNT)?,
+            warp_width: attribute(WARP_SIZE)?,
+            total_memory,
+            capabilities: Capabilities {
+                managed_memory: attribute(MANAGED_MEMORY)? != 0,
+                concurrent_managed_access: attribute(CONCURRENT_MANAGED_ACCESS)? != 0,
+                pageable_access: attribute(PAGEABLE_MEMORY_ACCESS)? != 0,
+                host_page_tables: attribute(USES_HOST_PAGE_TABLES)? != 0,
+                direct_host_access: attribute(DIRECT_MANAGED_ACCESS_FROM_HOST)? != 0,
+                memory_pools: attribute(MEMORY_POOLS_SUPPORTED)? != 0,
+            },
+        })
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        let _no_capture = CAPTURE.read();
+        // SAFETY: it takes no arguments.
+        unsafe { call_in_context!(self, context_synchronize()) }
+    }
+
+    fn set_vendor_heap_size(&self, bytes: usize) -> Result<()> {
+        // SAFETY: the driver checks the size.
+        unsafe { call_in_context!(self, context_set_limit(LIMIT_MALLOC_HEAP_SIZE, bytes)) }
+    }
+
+    fn create_stream(&self) -> Result<Handle> {
+        let mut stream = Handle::default();
+        // SAFETY: the output is a local.
+        unsafe { call_in_context!(self, stream_create(&mut stream, STREAM_NON_BLOCKING)) }?;
+        Ok(stream)
+    }
+
+    unsafe fn synchronize_stream(&self, stream: Handle) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { call_in_context!(self, stream_synchronize(stream)) }
+    }
+
+    unsafe fn stream_is_idle(&self, stream: Handle) -> Result<bool> {
+        // SAFETY: the caller's contract.
+        succeeded(
+            unsafe { call_in_context!(self, stream_query(stream)) },
+            NOT_READY,
+        )
+    }
+
+    unsafe fn destroy_stream(&self, stream: Handle) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { call_in_context!(self, stream_destroy(stream)) }
+    }
+
+    fn create_event(&self) -> Result<Handle> {
+        let mut event = Handle::default();
+        // SAFETY: the output is a local.
+        unsafe { call_in_context!(self, event_create(&mut event, 0)) }?;
+        Ok(event)
+    }
+
+    unsafe fn record_event(&self, stream: Handle, event: Handle) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { call_in_context!(self, event_record(event, stream)) }
+    }
+
+    unsafe fn wait_for_event(&self, stream: Handle, event: Handle) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { call_in_context!(self, stream_wait_event(stream, event, 0)) }
+    }
+
+    unsafe fn synchronize_event(&self, event: Handle) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { call_in_context!(self, event_synchronize(event)) }
+    }
+
+    unsafe fn elapsed(&self, start: Handle, end: Handle) -> Result<Duration> {
+        let mut milliseconds = 0.0;
+        // SAFETY: the caller's contract; the output is a local.
+        unsafe { call_in_context!(self, event_elapsed(&mut milliseconds, start, end)) }?;
+        Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).unwrap_or_default())
+    }
+
+    unsafe fn destroy_event(&self, event: Handle) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { call_in_context!(self, event_destroy(event)) }
+    }
+
+    fn create_graph(&self, steps: &[Box<Work>]) -> Result<Option<Handle>> {
+        let stream = self.create_stream()?;
+        let (mut graph, mut executable) = (Handle::default(), Handle::default());
+        let _capture = CAPTURE.write();
+        // SAFETY: the stream and the graph are ours alone, and each is destroyed once.
+        self.in_context(|api| unsafe {
+            let queued = call!(api, stream_begin_capture(stream, CAPTURE_MODE_THREAD_LOCAL))
+                .and_then(|()| steps.iter().try_for_each(|step| step(self, stream)));
+            let ended = call!(api, stream_end_capture(stream, &mut graph));
+            let built = queued
+                .and(ended)
+                .and_then(|()| call!(api, graph_instantiate(&mut executable, graph, 0)));
+            if !graph.0.is_null() {
+                let _ = call!(api, graph_destroy(graph));
+            }
+            let _ = call!(api, stream_destroy(stream));
+            built
+        })?;
+        Ok(Some(executable))
+    }
+
+    unsafe fn launch_graph(&self, stream: Handle, graph: Handle) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { call_in_context!(self, graph_launch(graph, stream)) }
+    }
+
+    unsafe fn destroy_graph(&self, graph: Handle) -> Result<()> {
+        // SAFETY: the caller's contract. The driver lets launches in flight finish.
+        unsafe { call_in_context!(self, graph_exec_destroy(graph)) }
+    }
+
+    fn load_module(&self, image: &Image) -> Result<Handle> {
+        let ptx = [image.ptx.ok_or(Error::NoGpuCode)?, "\0"].concat();
+        let mut log = vec![0u8; 16 << 10];
+        let mut options = [JIT_ERROR_LOG_BUFFER, JIT_ERROR_LOG_BUFFER_SIZE];
+        let mut values = [
+            log.as_mut_ptr().cast(),
+            ptr::without_provenance_mut(log.len()),
+        ];
+        let mut module = Handle::default();
+        // SAFETY: the text ends in NUL, each option has its value, and the log's size goes with it.
+        unsafe {
+            call_in_context!(
+                self,
+                module_load(
+                    &mut module,
+                    ptx.as_ptr().cast(),
+                    2,
+                    options.as_mut_ptr(),
+                    values.as_mut_ptr()
+                )
+            )
+        }
+        .map_err(|cause| Error::Compile {
+            cause: Box::new(cause),
+            log: text_before_nul(&log),
+        })?;
+        Ok(module)
+    }
+
+    unsafe fn find_kernel(&self, module: Handle, name: &'static str) -> Result<(Handle, u32)> {
+        let symbol = CString::new(name).map_err(|_| Error::NoSuchKernel(name))?;
+        let (mut kernel, mut max_threads) = (Handle::default(), 0);
+        // SAFETY: the caller's contract; the outputs are locals.
+        self.in_context(|api| unsafe {
+            if !succeeded(
+                call!(api, module_function(&mut kernel, module, symbol.as_ptr())),
+                NOT_FOUND,
+            )? {
+                return Err(Error::NoSuchKernel(name));
+            }
+            call!(
+                api,
+                function_attribute(&mut max_threads, FUNCTION_MAX_THREADS_PER_BLOCK, kernel)
+            )
+        })?;
+        Ok((kernel, max_threads as u32))
+    }
+
+    unsafe fn launch(
+        &self,
+        stream: Handle,
+        kernel: Handle,
+        grid: Grid,
+        params: *const *const c_void,
+    ) -> Result<()> {
+        let Grid {
+            blocks: b,
+            threads: t,
+        } = grid;
+        // SAFETY: the caller's contract. The driver copies the parameters before it returns.
+        unsafe {
+            call_in_context!(
+                self,
+                launch(
+                    kernel,
+                    b.x,
+                    b.y,
+                    b.z,
+                    t.x,
+                    t.y,
+                    t.z,
+                    0,
+                    stream,
+                    params,
+                    ptr::null_mut()
+                )
+            )
+        }
+    }
+
+    unsafe fn unload_module(&self, module: Handle) -> Result<()> {
+        // The driver does not promise to wait for the module's kernels.
+        self.synchronize()?;
+        // SAFETY: the caller's contract.
+        unsafe { call_in_context!(self, module_unload(module)) }
+    }
+}
+
+fn text_before_nul(bytes: &[u8]) -> String {
+    let text = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
+    String::from_utf8_lossy(text).trim_end().to_owned()
+}

@@ -1,0 +1,125 @@
+//! The interface that every back end implements. Vendor names and status codes stay below it.
+//!
+//! Each `unsafe` method has the same contract: its handles came from this back end and device and
+//! are not yet destroyed, and the memory it names is allocated, and free of conflicting use, until
+//! the work is done.
+
+pub(crate) mod cpu;
+pub(crate) mod gpu;
+
+use std::ffi::c_void;
+use std::ops::Range;
+use std::time::Duration;
+
+use crate::{
+    AddressInfo, Advice, Coherence, Grid, Image, Location, MemoryInfo, Properties, Result,
+};
+
+/// A driver's name for a context, stream, event, graph, module, kernel or pool.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Handle(pub *mut c_void);
+
+// SAFETY: every back end accepts its handles from any thread.
+unsafe impl Send for Handle {}
+// SAFETY: as above.
+unsafe impl Sync for Handle {}
+
+/// Queues something on the stream that it is given.
+pub(crate) type Work = dyn Fn(&dyn Driver, Handle) -> Result<()> + Send + Sync;
+
+/// One open device.
+pub(crate) trait Driver: Execution + Memory + Send + Sync {}
+
+impl<T: Execution + Memory + Send + Sync> Driver for T {}
+
+/// Devices, streams, events, graphs and kernels.
+pub(crate) trait Execution {
+    /// Describes any device of this back end. `index` is in range.
+    fn properties(&self, index: usize) -> Result<Properties>;
+    fn synchronize(&self) -> Result<()>;
+    fn set_vendor_heap_size(&self, bytes: usize) -> Result<()>;
+
+    fn create_stream(&self) -> Result<Handle>;
+    unsafe fn synchronize_stream(&self, stream: Handle) -> Result<()>;
+    unsafe fn stream_is_idle(&self, stream: Handle) -> Result<bool>;
+    /// Queued work still runs.
+    unsafe fn destroy_stream(&self, stream: Handle) -> Result<()>;
+
+    fn create_event(&self) -> Result<Handle>;
+    unsafe fn record_event(&self, stream: Handle, event: Handle) -> Result<()>;
+    /// The event may belong to another device of this back end.
+    unsafe fn wait_for_event(&self, stream: Handle, event: Handle) -> Result<()>;
+    unsafe fn synchronize_event(&self, event: Handle) -> Result<()>;
+    /// Both events have been recorded and reached.
+    unsafe fn elapsed(&self, start: Handle, end: Handle) -> Result<Duration>;
+    unsafe fn destroy_event(&self, event: Handle) -> Result<()>;
+
+    /// Turns `steps` into one launchable object, or `None` if they are to be replayed one by one.
+    fn create_graph(&self, steps: &[Box<Work>]) -> Result<Option<Handle>>;
+    unsafe fn launch_graph(&self, stream: Handle, graph: Handle) -> Result<()>;
+    unsafe fn destroy_graph(&self, graph: Handle) -> Result<()>;
+
+    fn load_module(&self, image: &Image) -> Result<Handle>;
+    /// Returns the kernel and the most threads that one of its blocks may have.
+    unsafe fn find_kernel(&self, module: Handle, name: &'static str) -> Result<(Handle, u32)>;
+    /// `params` points to one pointer for each of the kernel's parameters.
+    unsafe fn launch(
+        &self,
+        stream: Handle,
+        kernel: Handle,
+        grid: Grid,
+        params: *const *const c_void,
+    ) -> Result<()>;
+    unsafe fn unload_module(&self, module: Handle) -> Result<()>;
+}
+
+/// Allocation, transfers and attributes. Sizes are never 0, and allocations are aligned to
+/// [`ALIGNMENT`]. An allocation that does not fit gives `None`.
+pub(crate) trait Memory {
+    fn memory_info(&self) -> Result<MemoryInfo>;
+    fn allocate(&self, kind: Kind, coherence: Coherence, bytes: usize) -> Result<Option<u64>>;
+    unsafe fn free(&self, kind: Kind, address: u64) -> Result<()>;
+
+    /// Creates a pool that keeps its memory until it is trimmed.
+    fn create_pool(&self) -> Result<Handle>;
+    unsafe fn allocate_on(&self, stream: Handle, pool: Handle, bytes: usize)
+    -> Result<Option<u64>>;
+    unsafe fn free_on(&self, stream: Handle, pool: Handle, address: u64) -> Result<()>;
+    unsafe fn pool_reserved(&self, pool: Handle) -> Result<usize>;
+    unsafe fn trim_pool(&self, pool: Handle) -> Result<()>;
+    unsafe fn destroy_pool(&self, pool: Handle) -> Result<()>;
+
+    unsafe fn copy(&self, stream: Handle, to: u64, from: u64, bytes: usize) -> Result<()>;
+    /// `to` is aligned to the unit's size.
+    unsafe fn fill(&self, stream: Handle, to: u64, unit: Unit, count: usize) -> Result<()>;
+
+    fn address_info(&self, address: u64) -> Result<AddressInfo>;
+    fn coherence(&self, address: u64) -> Result<Option<Coherence>>;
+
+    // These take ranges within one managed allocation, and devices that exist.
+    fn advise(&self, range: Range<u64>, advice: Advice) -> Result<()>;
+    unsafe fn prefetch(&self, stream: Handle, range: Range<u64>, to: Location) -> Result<()>;
+    fn read_mostly(&self, range: Range<u64>) -> Result<bool>;
+    fn preferred_location(&self, range: Range<u64>) -> Result<Option<Location>>;
+    fn accessed_by(&self, range: Range<u64>) -> Result<Vec<Location>>;
+    fn last_prefetch_location(&self, range: Range<u64>) -> Result<Option<Location>>;
+}
+
+/// The alignment of every allocation.
+pub(crate) const ALIGNMENT: usize = 256;
+
+/// The kinds of memory that a driver allocates.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Kind {
+    Pinned,
+    Device,
+    Managed,
+}
+
+/// A value that a driver can repeat through memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Unit {
+    Byte(u8),
+    Word(u32),
+}

@@ -1,0 +1,116 @@
+//! Everything that can go wrong, with the call and the cause.
+
+use std::ops::Range;
+
+use crate::{Backend, Fault, Space};
+
+/// The result of any fallible call in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message shows what its fields mean")]
+pub enum Error {
+    /// The machine has no such driver, or the driver has no device. Trying another back end is fair.
+    #[error("the {backend} back end is not there: {reason}")]
+    BackendAbsent { backend: Backend, reason: String },
+
+    /// No GPU back end is there.
+    #[error("no GPU found: {reasons}")]
+    NoGpu { reasons: String },
+
+    /// A driver is installed and does not start. Falling back would hide a fault of the machine.
+    #[error("the {backend} driver is installed but does not work: {reason}")]
+    BrokenDriver { backend: Backend, reason: String },
+
+    /// A device index is out of range.
+    #[error("there is no device {index}: the {backend} back end has {count}, numbered from 0")]
+    NoSuchDevice {
+        backend: Backend,
+        index: usize,
+        count: usize,
+    },
+
+    /// A driver call returned the vendor's status `code`.
+    #[error("{call} failed: {cause}")]
+    Driver {
+        call: &'static str,
+        code: i32,
+        cause: String,
+    },
+
+    /// The device or the memory space lacks a feature.
+    #[error("unsupported: {0}")]
+    Unsupported(&'static str),
+
+    /// Objects of two devices met in one call.
+    #[error("the {0} belongs to another device than the stream")]
+    WrongDevice(&'static str),
+
+    /// The image was built for the CPU back end alone.
+    #[error(
+        "this build has no GPU kernels, as it was made without the device toolchain: run `cargo xtask run`"
+    )]
+    NoGpuCode,
+
+    /// The driver's compiler refused an image.
+    #[error("{cause}\n{log}")]
+    Compile { cause: Box<Error>, log: String },
+
+    /// A module lacks a kernel.
+    #[error("the module has no kernel named `{0}`")]
+    NoSuchKernel(&'static str),
+
+    /// A launch's grid or block is empty or past a limit.
+    #[error("cannot launch `{kernel}` with {found} {what}: the device takes 1 to {limit}")]
+    BadGrid {
+        kernel: &'static str,
+        what: &'static str,
+        found: u64,
+        limit: u32,
+    },
+
+    /// A kernel failed on the CPU back end.
+    #[error(transparent)]
+    Simulation(#[from] Fault),
+
+    /// An event was timed before it was recorded.
+    #[error("the event has not been recorded on a stream")]
+    EventNotRecorded,
+
+    /// A capturing stream was asked for something that a graph cannot replay.
+    #[error("a graph cannot capture {0}")]
+    NotCapturable(&'static str),
+
+    /// An allocation does not fit.
+    #[error("out of memory: cannot allocate {bytes} bytes of {space} memory")]
+    OutOfMemory { space: Space, bytes: u128 },
+
+    /// A range of elements runs backwards or past the end.
+    #[error("the range {range:?} is not within the {len} elements of the buffer")]
+    OutOfBounds { range: Range<usize>, len: usize },
+
+    /// The two sides of a copy differ in length.
+    #[error("cannot copy {from} elements into {to}")]
+    LengthMismatch { from: usize, to: usize },
+
+    /// Memory was handed to a processor that cannot address it.
+    #[error("{from} cannot reach this {space} memory: copy it to another space")]
+    Unreachable { space: Space, from: &'static str },
+
+    /// Advice, a prefetch or a range query was aimed at no bytes.
+    #[error("the managed range is empty")]
+    EmptyRange,
+
+    /// Advice, a prefetch or a range query was aimed at another space.
+    #[error("the range is {0} memory, not managed memory")]
+    NotManaged(Space),
+}
+
+impl Error {
+    /// Whether the back end is simply not there, as opposed to there and failing.
+    pub fn is_absent(&self) -> bool {
+        matches!(self, Self::BackendAbsent { .. } | Self::NoGpu { .. })
+    }
+}

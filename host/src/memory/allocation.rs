@@ -1,0 +1,188 @@
+//! One allocation: obtained from its space, and given back once no work uses it.
+
+use std::alloc::{self, Layout};
+use std::ptr;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::ordering::{Access, Pending};
+use super::pinned_pool::Piece;
+use crate::driver::{ALIGNMENT, Handle, Kind};
+use crate::queue::Queue;
+use crate::{Coherence, Device, Error, Placement, Result, Space, Stream};
+
+/// Uninitialised bytes, shared between a buffer and the graphs that captured it.
+pub struct Allocation {
+    pub(super) address: u64,
+    pub(super) bytes: usize,
+    pub(super) placement: Placement,
+    source: Source,
+    pub(super) pending: Mutex<Pending>,
+    /// Where its blocking transfers run, and where pooled device memory is allocated and freed.
+    pub(super) home: Stream,
+}
+
+/// Who gets the memory back.
+#[derive(Clone, Copy)]
+enum Source {
+    Nobody,
+    Host(Layout),
+    Driver(Kind),
+    PinnedPool(Piece),
+    DevicePool(Handle),
+}
+
+impl Allocation {
+    /// Allocates `count` elements of `size` bytes.
+    pub(super) fn new(
+        home: Stream,
+        placement: Placement,
+        count: usize,
+        size: usize,
+    ) -> Result<Arc<Self>> {
+        let space = placement.space;
+        let wanted = count as u128 * size as u128;
+        let out_of_memory = || Error::OutOfMemory {
+            space,
+            bytes: wanted,
+        };
+        let layout = count
+            .checked_mul(size)
+            .and_then(|bytes| Layout::from_size_align(bytes, ALIGNMENT).ok());
+        let layout = layout.ok_or_else(out_of_memory)?;
+        let (address, source) = obtain(&home, placement, layout)?.ok_or_else(out_of_memory)?;
+
+        let mut pending = Pending::default();
+        if let Source::DevicePool(_) = source {
+            // The memory exists only from this point of the stream on.
+            pending.note(&home.queue, home.queue.issue_ticket(), Access::Exclusive);
+        }
+        let bytes = layout.size();
+        home.device.allocators().counter(space).add(bytes);
+        Ok(Arc::new(Self {
+            address,
+            bytes,
+            placement,
+            source,
+            pending: Mutex::new(pending),
+            home,
+        }))
+    }
+
+    #[inline]
+    pub(crate) fn device(&self) -> &Device {
+        &self.home.device
+    }
+
+    /// Refuses memory that kernels and fills on `device` would fault on.
+    #[inline]
+    pub(crate) fn check_reachable_from(&self, device: &Device) -> Result<()> {
+        match self.placement.space {
+            space @ Space::Pageable if !device.capabilities().pageable_access => {
+                Err(Error::Unreachable {
+                    space,
+                    from: "the device",
+                })
+            }
+            Space::Device | Space::PooledDevice if device != self.device() => {
+                Err(Error::WrongDevice("buffer"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Blocks until no queued work uses it.
+    pub(super) fn wait(&self) -> Result<()> {
+        // Not under the lock, which would stall launches on other threads.
+        let busy: Vec<Arc<Queue>> = self.pending.lock().busy_queues().cloned().collect();
+        busy.iter().try_for_each(|queue| queue.synchronize())
+    }
+
+    fn give_back(&mut self) -> Result<()> {
+        let (queue, pending) = (&self.home.queue, self.pending.get_mut());
+        match self.source {
+            Source::DevicePool(_) => pending.order_before(queue, Access::Exclusive)?,
+            _ => pending
+                .busy_queues()
+                .try_for_each(|queue| queue.synchronize())?,
+        }
+        // SAFETY: the memory goes back where it came from, after all work that uses it.
+        unsafe {
+            match self.source {
+                Source::Nobody => {}
+                Source::Host(layout) => alloc::dealloc(
+                    ptr::with_exposed_provenance_mut(self.address as usize),
+                    layout,
+                ),
+                Source::Driver(kind) => queue.driver.free(kind, self.address)?,
+                Source::PinnedPool(piece) => {
+                    self.device().allocators().pinned_pool.give_back(piece)
+                }
+                Source::DevicePool(pool) => {
+                    queue.driver.free_on(queue.handle, pool, self.address)?
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Gets memory from its space, or `None` if it does not fit.
+#[inline]
+fn obtain(home: &Stream, placement: Placement, layout: Layout) -> Result<Option<(u64, Source)>> {
+    let Placement { space, coherence } = placement;
+    let (device, queue, bytes) = (&home.device, &home.queue, layout.size());
+    let from = |source| move |address| (address, source);
+    let from_driver = |kind| {
+        Ok(queue
+            .driver
+            .allocate(kind, coherence, bytes)?
+            .map(from(Source::Driver(kind))))
+    };
+    match space {
+        Space::Pageable | Space::PooledPinned | Space::PooledDevice
+            if coherence == Coherence::Fine =>
+        {
+            Err(Error::Unsupported(
+                "only pinned, device and managed memory can be fine-grained",
+            ))
+        }
+        Space::Managed if !device.capabilities().managed_memory => {
+            Err(Error::Unsupported("the device has no managed memory"))
+        }
+        _ if bytes == 0 => Ok(Some((0, Source::Nobody))),
+        Space::Pageable => {
+            // SAFETY: the size is not 0.
+            let address = unsafe { alloc::alloc(layout) }.expose_provenance() as u64;
+            Ok((address != 0).then_some((address, Source::Host(layout))))
+        }
+        Space::Pinned => from_driver(Kind::Pinned),
+        Space::Device => from_driver(Kind::Device),
+        Space::Managed => from_driver(Kind::Managed),
+        Space::PooledPinned => {
+            let taken = device.allocators().pinned_pool.take(bytes)?;
+            Ok(taken.map(|(address, piece)| (address, Source::PinnedPool(piece))))
+        }
+        Space::PooledDevice => match device.allocators().device_pool() {
+            Some(pool) => {
+                // SAFETY: the stream and the pool live as long as `home`.
+                let address = unsafe { queue.driver.allocate_on(queue.handle, pool, bytes) }?;
+                Ok(address.map(from(Source::DevicePool(pool))))
+            }
+            None => from_driver(Kind::Device),
+        },
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        // If the wait fails, work may still use the memory, so it is leaked.
+        if self.give_back().is_ok() {
+            self.device()
+                .allocators()
+                .counter(self.placement.space)
+                .subtract(self.bytes);
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! Buffers in six spaces, the pools behind two of them, and what a driver knows of an address.
+
+mod address;
+mod allocation;
+mod allocators;
+mod buffer;
+mod elements;
+mod managed;
+mod ordering;
+mod pinned_pool;
+mod space;
+mod transfer;
+
+pub use address::{AddressInfo, Owner};
+pub(crate) use allocation::Allocation;
+pub(crate) use allocators::Allocators;
+pub use allocators::{Pool, PoolUsage, Usage};
+pub use buffer::Buffer;
+pub use elements::{Borrowed, BorrowedMut, Elements, Holder, HolderMut, Owned, Slice, SliceMut};
+pub use managed::{Advice, Location, ManagedRange, RangeAttributes};
+pub(crate) use ordering::Access;
+pub use ordering::MemoryUse;
+pub use space::{Coherence, Placement, Space};
