@@ -99,6 +99,28 @@ pub enum Error {
     #[error("{from} cannot reach this {space} memory: copy it to another space")]
     Unreachable { space: Space, from: &'static str },
 
+    /// A heap was asked for that is too small or too large.
+    #[error("a heap cannot have {size} bytes: it takes {min} to {max}")]
+    HeapSize { size: usize, min: u64, max: u64 },
+
+    /// A read lies outside the blocks of a heap or an arena.
+    #[error("the {bytes} bytes at {address:#x} are not within {:#x}..{:#x}", bounds.start, bounds.end)]
+    Outside {
+        address: u64,
+        bytes: u128,
+        bounds: Range<u64>,
+    },
+
+    /// A kernel freed something that was no live block. The heap is intact.
+    #[error(
+        "a kernel freed {address:#x}, which is not a live block of the heap (bad frees: {count})"
+    )]
+    BadFree { address: u64, count: u64 },
+
+    /// A heap's metadata breaks an invariant: something has overwritten it, or a kernel is running.
+    #[error("the heap is corrupt: {0}")]
+    Corrupt(String),
+
     /// Advice, a prefetch or a range query was aimed at no bytes.
     #[error("the managed range is empty")]
     EmptyRange,

@@ -4,13 +4,16 @@
 //! on and [`Buffer`]s for their data. The GPU driver is opened at run time, so one binary also runs
 //! on a machine without one, on the [CPU back end](Device::simulated).
 
+mod arena;
 mod args;
+mod backing;
 mod device;
 mod driver;
 mod error;
 mod event;
 mod graph;
 mod grid;
+mod heap;
 mod memory;
 mod module;
 mod properties;
@@ -18,12 +21,14 @@ mod queue;
 mod simulator;
 mod stream;
 
+pub use arena::Arena;
 pub use args::{Arg, Args, Params};
 pub use device::Device;
 pub use error::{Error, Result};
 pub use event::Event;
 pub use graph::Graph;
 pub use grid::Grid;
+pub use heap::{Block, ClassStats, Heap, Stats};
 pub use memory::{
     AddressInfo, Advice, Borrowed, BorrowedMut, Buffer, Coherence, Elements, Holder, HolderMut,
     Location, ManagedRange, MemoryUse, Owned, Owner, Placement, Pool, PoolUsage, RangeAttributes,

@@ -1,0 +1,135 @@
+//! Creating a bump allocator, and using it from the host.
+
+use bytemuck::Pod;
+
+use crate::{Arg, Buffer, Device, Error, MemoryUse, Result, Space};
+
+/// Blocks packed from a base with no headers, and freed all at once. Pass `&arena` to a kernel
+/// that takes a [`slabheap_device::Arena`].
+///
+/// Its methods, and dropping it, first wait for the queued kernels that use it.
+///
+/// ```
+/// use slabheap::{Device, Simulation};
+///
+/// let mut arena = Device::simulated(Simulation::default()).arena(1024)?;
+/// assert_eq!(arena.alloc(3, 1)?, Some(arena.base()));
+/// assert_eq!(arena.alloc(8, 8)?, Some(arena.base() + 8));
+/// assert_eq!(arena.alloc(1024, 1)?, None);
+/// # Ok::<(), slabheap::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Arena {
+    /// The arena's bytes, then the word that counts those in use.
+    memory: Buffer<u8>,
+    size: usize,
+}
+
+const WORD: usize = size_of::<u64>();
+
+impl Device {
+    /// An arena of `size` zeroed bytes of device memory. Its base is a multiple of 256.
+    pub fn arena(&self, size: usize) -> Result<Arena> {
+        let with_count = size.div_ceil(WORD).saturating_add(1).saturating_mul(WORD);
+        Ok(Arena {
+            size,
+            ..Arena::over(self.buffer(Space::Device, with_count)?)?
+        })
+    }
+}
+
+impl Arena {
+    /// An arena in `memory`, which is device or managed memory. The last aligned 8 bytes hold its
+    /// count of bytes in use.
+    pub fn over(memory: Buffer<u8>) -> Result<Self> {
+        memory.check_fit_for_atomics()?;
+        let size = (memory.len() / WORD).saturating_sub(1) * WORD;
+        if size == 0 {
+            return Err(Error::Unsupported(
+                "an arena needs room for at least one byte",
+            ));
+        }
+        let mut arena = Self { memory, size };
+        arena.reset()?;
+        Ok(arena)
+    }
+
+    /// The address of the first block.
+    pub fn base(&self) -> u64 {
+        self.memory.address()
+    }
+
+    /// How many bytes it can give out.
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// The memory that it lies in, from its base on.
+    pub fn memory(&self) -> &Buffer<u8> {
+        &self.memory
+    }
+
+    /// What a kernel receives. A launch that is given this in place of `&arena` is not waited for.
+    pub fn handle(&self) -> slabheap_device::Arena {
+        let base = self.base() as *mut u8;
+        // SAFETY: both lie in the memory, and a launch's contract covers the rest.
+        unsafe {
+            slabheap_device::Arena::from_raw_parts(
+                base,
+                self.size,
+                base.wrapping_add(self.count().start).cast(),
+            )
+        }
+    }
+
+    /// Bytes from the base to the end of the last block.
+    pub fn used(&self) -> Result<usize> {
+        let mut used = [0; WORD];
+        self.memory.slice(self.count())?.read(&mut used)?;
+        Ok(u64::from_ne_bytes(used) as usize)
+    }
+
+    /// The address of a new block, where a kernel's `alloc` would give one.
+    pub fn alloc(&mut self, size: usize, align: usize) -> Result<Option<u64>> {
+        let Some(start) = self
+            .handle()
+            .place(self.used()? as u64, size as u64, align as u64)
+        else {
+            return Ok(None);
+        };
+        self.set_used(start + size as u64)?;
+        Ok(Some(self.base() + start))
+    }
+
+    /// Frees every block. Their bytes stay as they are.
+    pub fn reset(&mut self) -> Result<()> {
+        self.set_used(0)
+    }
+
+    /// Copies out `len` values at `address`.
+    pub fn read<T: Pod>(&self, address: u64, len: usize) -> Result<Vec<T>> {
+        self.memory
+            .read_at(self.base()..self.base() + self.size as u64, address, len)
+    }
+
+    fn count(&self) -> std::ops::Range<usize> {
+        let start = self.size.next_multiple_of(WORD);
+        start..start + WORD
+    }
+
+    fn set_used(&mut self, used: u64) -> Result<()> {
+        self.memory
+            .slice_mut(self.count())?
+            .write(&used.to_ne_bytes())
+    }
+}
+
+impl Arg<slabheap_device::Arena> for &Arena {
+    fn param(&self) -> slabheap_device::Arena {
+        self.handle()
+    }
+
+    fn memory(&self) -> Option<MemoryUse<'_>> {
+        Some(self.memory.shared_use())
+    }
+}

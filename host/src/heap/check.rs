@@ -1,0 +1,190 @@
+//! The invariants that hold whenever no kernel is using a heap.
+
+use std::collections::HashMap;
+
+use slabheap_device::layout::{
+    Cursor, Page, PoolWord, Role, Row, Runs, Source, Tally, Verdict, control,
+};
+
+use super::snapshot::{Snapshot, ensure};
+use crate::Result;
+
+/// For the first page of each slab that a cursor has tickets for: its role, and how many.
+type Held = HashMap<u32, (Role, u32)>;
+
+pub(super) fn check(snapshot: &Snapshot) -> Result<()> {
+    let layout = &snapshot.layout;
+    ensure!(
+        snapshot.word(control::GATE) == 0,
+        "its gate is still in use"
+    );
+    // The indexes as they should be, built up from the pool and the slabs.
+    let mut expected = vec![0; snapshot.words.len()];
+    check_pool(snapshot, &mut expected)?;
+    check_pages(snapshot, held_by_cursors(snapshot)?, &mut expected)?;
+    let wrong = layout
+        .indexes()
+        .find(|&word| snapshot.word(word) != expected[word as usize]);
+    ensure!(
+        wrong.is_none(),
+        "an index disagrees with what it lists, at word {}",
+        wrong.unwrap_or_default()
+    );
+    Ok(())
+}
+
+fn check_pool(snapshot: &Snapshot, expected: &mut [u64]) -> Result<()> {
+    let layout = &snapshot.layout;
+    let verdict = Verdict(snapshot.word(control::VERDICT));
+    let mut runs = Runs::default();
+    for number in 0..layout.pool_words() {
+        let word = snapshot.pool(number);
+        let existing = PoolWord::span(0, layout.pages() - number * PoolWord::PAGES);
+        ensure!(
+            word.free() & !existing == 0,
+            "the pool holds pages past the end"
+        );
+        let is_watched = word.0 & PoolWord::WATCHED != 0;
+        ensure!(
+            is_watched || verdict.0 & Verdict::CURRENT == 0,
+            "a verdict stands, but pool word {number} is not watched"
+        );
+        if word.free() != 0 {
+            layout.pool_index().insert(expected, number);
+        }
+        runs.push(word);
+    }
+    ensure!(
+        !verdict.rules_out(runs.longest),
+        "a verdict rules out a run of {} free pages",
+        runs.longest
+    );
+    Ok(())
+}
+
+fn held_by_cursors(snapshot: &Snapshot) -> Result<Held> {
+    let layout = &snapshot.layout;
+    let mut held = Held::new();
+    for class in layout.classes() {
+        let length = snapshot.word(layout.slab_length(class));
+        ensure!(
+            length == layout.slab_pages(class).into(),
+            "the slab length of {class:?} has changed"
+        );
+        for shard in 0..layout.shards() {
+            let cursor = Cursor(snapshot.word(layout.cursor(shard, class)));
+            ensure!(cursor.left() >= 0, "shard {shard} never refilled {class:?}");
+            let (Source::Slabs { first, pages }, 1..) = (cursor.source(), cursor.left()) else {
+                continue;
+            };
+            let opened =
+                snapshot.word(layout.opened(shard, class.number() / 32)) >> (class.number() % 32);
+            ensure!(
+                opened & 1 == 1,
+                "a sweep would miss {class:?} on shard {shard}"
+            );
+            let (slots, left) = (layout.slab_slots(class, pages), cursor.left() as u32);
+            ensure!(
+                slots > 0 && left / slots <= layout.pages(),
+                "shard {shard} has the impossible {cursor:x?}"
+            );
+            for slab in 0..left.div_ceil(slots) {
+                let share = (Role::slab(class, pages), slots.min(left - slab * slots));
+                ensure!(
+                    held.insert(first + slab * pages, share).is_none(),
+                    "two cursors hold one slab of {class:?}"
+                );
+            }
+        }
+    }
+    Ok(held)
+}
+
+fn check_pages(snapshot: &Snapshot, mut held: Held, expected: &mut [u64]) -> Result<()> {
+    let layout = &snapshot.layout;
+    let mut census = 0u64;
+    // The slab or large block that the last page was in.
+    let (mut first, mut span) = (0, Role::NONE);
+    snapshot.visit_pages(
+        |_| true,
+        |page, rows| {
+            let word = snapshot.page(page);
+            let is_free =
+                snapshot.pool(page / PoolWord::PAGES).free() >> (page % PoolWord::PAGES) & 1 == 1;
+            let is_inside = page < first + span.pages();
+            let mut used_rows = 0;
+            if is_inside || is_free {
+                let role = if is_inside && !span.is_large() {
+                    Role::tail(page - first)
+                } else {
+                    Role::NONE
+                };
+                ensure!(is_inside != is_free, "page {page} is both free and in use");
+                ensure!(
+                    word == Page::new(role, Tally::ZERO),
+                    "page {page} has {word:x?}, not {role:x?}"
+                );
+            } else {
+                (first, span) = (page, word.role());
+                ensure!(span.starts_span(), "page {page} is neither free nor in use");
+                used_rows = layout.rows(span) as usize;
+                let (role, tickets) = held.remove(&page).unwrap_or((span, 0));
+                ensure!(role == span, "a cursor takes page {page} for {role:x?}");
+                check_slab(page, word, &rows[..used_rows], layout.slots(span), tickets)?;
+                match span.class() {
+                    Some(class) if word.has_holes_of(class) => {
+                        layout.hole_index(class).insert(expected, page)
+                    }
+                    Some(_) => {}
+                    None => census = census.wrapping_add(control::census_entry(span.pages())),
+                }
+            }
+            ensure!(
+                rows[used_rows..].iter().fold(0, |any, row| any | row.0) == 0,
+                "page {page} has a stray row"
+            );
+            Ok(())
+        },
+    )?;
+    ensure!(
+        held.is_empty(),
+        "cursors hold pages that start no slab: {:?}",
+        held.keys()
+    );
+    ensure!(
+        snapshot.word(control::LARGE_CENSUS) == census,
+        "its census of large blocks is off"
+    );
+    Ok(())
+}
+
+fn check_slab(page: u32, word: Page, rows: &[Row], slots: u32, tickets: u32) -> Result<()> {
+    let mut tally = Tally::ZERO;
+    for (number, row) in (0..).zip(rows) {
+        let mask = Row::mask(number, slots);
+        let held = if number * Row::SLOTS < tickets {
+            Row::mask(number, tickets)
+        } else {
+            0
+        };
+        ensure!(
+            row.issued() == mask & !held,
+            "row {number} of page {page} disagrees with its {tickets} tickets: {row:x?}"
+        );
+        ensure!(
+            row.live() & !row.issued() == 0,
+            "row {number} of page {page} has a live slot that was never issued"
+        );
+        tally = tally + row.tally(mask);
+    }
+    ensure!(
+        tally == word.tally(),
+        "page {page} has {:x?}, but its rows make {tally:x?}",
+        word.tally()
+    );
+    ensure!(
+        tally != Tally::new(rows.len() as u32, 0),
+        "the empty slab at page {page} was not retired"
+    );
+    Ok(())
+}

@@ -1,0 +1,166 @@
+//! Creating a slab heap, and looking inside it.
+
+mod check;
+mod snapshot;
+mod stats;
+
+use std::ops::Range;
+
+use bytemuck::Pod;
+use slabheap_device::layout::{MAX_HEAP, MIN_HEAP, Placement};
+use snapshot::Snapshot;
+pub use stats::{Block, ClassStats, Stats};
+
+use crate::{Arg, Buffer, Device, Error, MemoryUse, Result, Space};
+
+/// A slab heap. Pass `&heap` to a kernel that takes a [`slabheap_device::Heap`].
+///
+/// Kernels on any number of streams may use it at once. Its methods, and dropping it, first wait
+/// for those that are queued.
+///
+/// ```
+/// use slabheap::{Device, Simulation};
+///
+/// let heap = Device::simulated(Simulation::default()).heap(16 << 20)?;
+/// // Launch kernels here.
+/// heap.check()?;
+/// assert_eq!(heap.stats()?.live_blocks, 0);
+/// # Ok::<(), slabheap::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Heap {
+    memory: Buffer<u8>,
+    /// The heap's part of `memory`.
+    range: Range<usize>,
+    placement: Placement,
+}
+
+impl Device {
+    /// A heap of `size` bytes of device memory, metadata included: from 64 KiB to 512 GiB.
+    pub fn heap(&self, size: usize) -> Result<Heap> {
+        place(self, 0, size)?;
+        // SAFETY: the heap initialises its metadata, and reads its blocks only in `Heap::read`.
+        Heap::over(unsafe { self.buffer_uninit(Space::Device, size) }?)
+    }
+}
+
+fn place(device: &Device, address: u64, size: usize) -> Result<Placement> {
+    let refusal = Error::HeapSize {
+        size,
+        min: MIN_HEAP,
+        max: MAX_HEAP,
+    };
+    Placement::new(address, size as u64, device.multiprocessors()).ok_or(refusal)
+}
+
+impl Heap {
+    /// A heap in all of `memory`, which is device or managed memory.
+    pub fn over(memory: Buffer<u8>) -> Result<Self> {
+        let all = 0..memory.len();
+        Self::within(memory, all)
+    }
+
+    /// A heap in `range` of `memory`, at any alignment. The rest of the memory is not touched.
+    pub fn within(memory: Buffer<u8>, range: Range<usize>) -> Result<Self> {
+        memory.check_fit_for_atomics()?;
+        let placement = place(
+            memory.device(),
+            memory.slice(range.clone())?.address(),
+            range.len(),
+        )?;
+        let mut heap = Self {
+            memory,
+            range,
+            placement,
+        };
+        heap.reset()?;
+        Ok(heap)
+    }
+
+    /// The memory that the heap lies in, metadata included.
+    ///
+    /// # Safety
+    /// Of a heap made by [`Device::heap`], only bytes that a kernel has written may be read.
+    pub unsafe fn memory(&self) -> &Buffer<u8> {
+        &self.memory
+    }
+
+    /// The address of the heap's first byte.
+    pub fn base(&self) -> u64 {
+        self.memory.address() + self.range.start as u64
+    }
+
+    /// The heap's size in bytes, metadata included.
+    pub fn size(&self) -> usize {
+        self.range.len()
+    }
+
+    /// What a kernel receives. A launch that is given this in place of `&heap` is not waited for.
+    pub fn handle(&self) -> slabheap_device::Heap {
+        // SAFETY: the placement is for this address, and a launch's contract covers the rest.
+        unsafe { slabheap_device::Heap::from_raw_parts(self.base() as *mut u8, self.placement) }
+    }
+
+    /// Frees every block, and forgets failed requests and bad frees.
+    pub fn reset(&mut self) -> Result<()> {
+        let layout = self.placement.layout;
+        let mut initial = vec![0; layout.initial_words() as usize];
+        layout.initialise(&mut initial);
+        let zeroed = self.bytes_of(layout.initial_words()..layout.words());
+        self.memory.slice_mut(zeroed)?.fill(0)?;
+        self.memory
+            .slice_mut(self.bytes_of(0..layout.initial_words()))?
+            .write(bytemuck::cast_slice(&initial))
+    }
+
+    /// What the heap holds. A kernel's bad free is reported here as [`Error::BadFree`], until
+    /// [`forget_bad_frees`](Self::forget_bad_frees) or a reset.
+    pub fn stats(&self) -> Result<Stats> {
+        Stats::of(&Snapshot::take(self)?)
+    }
+
+    /// Every live block, in order of address. Reports bad frees as [`stats`](Self::stats) does.
+    pub fn live_blocks(&self) -> Result<Vec<Block>> {
+        stats::live_blocks(&Snapshot::take(self)?)
+    }
+
+    /// Verifies every invariant of the metadata. Reports bad frees as [`stats`](Self::stats) does.
+    pub fn check(&self) -> Result<()> {
+        check::check(&Snapshot::take(self)?)
+    }
+
+    /// Clears the record of bad frees. They did the heap no harm, so it can be used on.
+    pub fn forget_bad_frees(&mut self) -> Result<()> {
+        self.memory
+            .slice_mut(self.bytes_of(snapshot::BAD_FREES))?
+            .fill(0)
+    }
+
+    /// Copies out `len` values at `address`, which a kernel got from this heap.
+    ///
+    /// # Safety
+    /// A kernel has written them.
+    pub unsafe fn read<T: Pod>(&self, address: u64, len: usize) -> Result<Vec<T>> {
+        let data = self.base() + self.placement.data;
+        self.memory
+            .read_at(data..data + self.placement.layout.data_size(), address, len)
+    }
+
+    /// Where these metadata words are in the memory.
+    fn bytes_of(&self, words: Range<u32>) -> Range<usize> {
+        let byte = |word| {
+            self.range.start + self.placement.metadata as usize + word as usize * size_of::<u64>()
+        };
+        byte(words.start)..byte(words.end)
+    }
+}
+
+impl Arg<slabheap_device::Heap> for &Heap {
+    fn param(&self) -> slabheap_device::Heap {
+        self.handle()
+    }
+
+    fn memory(&self) -> Option<MemoryUse<'_>> {
+        Some(self.memory.shared_use())
+    }
+}

@@ -1,0 +1,124 @@
+//! A copy of a heap's metadata on the host.
+
+use std::ops::Range;
+
+use slabheap_device::layout::{HEADER, Layout, Offset, Page, PoolWord, Role, Row, control};
+
+use super::Heap;
+use crate::{Error, Result};
+
+pub(super) const BAD_FREES: Range<Offset> = control::BAD_FREES..control::FIRST_BAD_FREE + 1;
+
+/// Rows are nearly all of the metadata, so they are copied this many pages at a time, on demand.
+const PAGES_PER_COPY: u32 = 4096;
+
+pub(super) struct Snapshot<'a> {
+    heap: &'a Heap,
+    pub layout: Layout,
+    /// Everything before the rows.
+    pub words: Vec<u64>,
+}
+
+/// Returns [`Error::Corrupt`] unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)*) => {
+        if !$condition {
+            return Err($crate::Error::Corrupt(format!($($message)*)));
+        }
+    };
+}
+pub(super) use ensure;
+
+impl<'a> Snapshot<'a> {
+    pub fn take(heap: &'a Heap) -> Result<Self> {
+        let layout = heap.placement.layout;
+        let mut snapshot = Self {
+            heap,
+            layout,
+            words: Vec::new(),
+        };
+        snapshot.words = snapshot.copy(0..layout.row(0, 0))?;
+        ensure!(
+            snapshot.word(0) == HEADER,
+            "its header is {:#x}, not {HEADER:#x}",
+            snapshot.word(0)
+        );
+        match snapshot.word(control::BAD_FREES) {
+            0 => Ok(snapshot),
+            count => Err(Error::BadFree {
+                address: snapshot.word(control::FIRST_BAD_FREE),
+                count,
+            }),
+        }
+    }
+
+    fn copy(&self, words: Range<Offset>) -> Result<Vec<u64>> {
+        let mut copy = vec![0; words.len()];
+        self.heap
+            .memory
+            .slice(self.heap.bytes_of(words))?
+            .read(bytemuck::cast_slice_mut(&mut copy))?;
+        Ok(copy)
+    }
+
+    pub fn word(&self, offset: Offset) -> u64 {
+        self.words[offset as usize]
+    }
+
+    pub fn page(&self, page: u32) -> Page {
+        Page(self.word(self.layout.page(page)))
+    }
+
+    pub fn pool(&self, word: u32) -> PoolWord {
+        PoolWord(self.word(self.layout.pool(word)))
+    }
+
+    pub fn address(&self, page: u32) -> u64 {
+        self.heap.base() + self.heap.placement.data + self.layout.bytes_in(page)
+    }
+
+    /// Visits in order the pages whose role is `wanted`, each with all of its rows.
+    pub fn visit_pages(
+        &self,
+        wanted: impl Fn(Role) -> bool,
+        mut visit: impl FnMut(u32, &[Row]) -> Result<()>,
+    ) -> Result<()> {
+        let layout = &self.layout;
+        let rows_per_page = (layout.row(1, 0) - layout.row(0, 0)) as usize;
+        for first in (0..layout.pages()).step_by(PAGES_PER_COPY as usize) {
+            let pages = first..layout.pages().min(first + PAGES_PER_COPY);
+            let is_wanted = |page: u32| wanted(self.page(page).role());
+            if !pages.clone().any(is_wanted) {
+                continue;
+            }
+            let rows = self.copy(layout.row(pages.start, 0)..layout.row(pages.end, 0))?;
+            for (page, rows) in pages.zip(bytemuck::cast_slice(&rows).chunks(rows_per_page)) {
+                if is_wanted(page) {
+                    self.check_role(page)?;
+                    visit(page, rows)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes sure that what the page's role says can be computed with.
+    fn check_role(&self, page: u32) -> Result<()> {
+        let (layout, role) = (&self.layout, self.page(page).role());
+        let is_sound = match role.class() {
+            Some(class) => {
+                (1..=layout.largest_class()).contains(&class.size())
+                    && class == slabheap_device::layout::Class::of(class.size())
+                    && (layout.pages_for(class.size().into())..=layout.slab_pages(class))
+                        .contains(&role.pages())
+            }
+            None => !role.is_large() || role.pages() > 0,
+        };
+        let fits = !role.starts_span() || role.pages() <= layout.pages() - page;
+        ensure!(
+            is_sound && fits,
+            "page {page} has the impossible role {role:x?}"
+        );
+        Ok(())
+    }
+}
