@@ -3,6 +3,14 @@
 //! A test is named `<back end>::<module>::<case>`, so `cargo test --test suite gpu::` picks the
 //! GPU's. `SLABHEAP_SEED` chooses the CPU back end's interleaving.
 
+mod arena;
+mod heap_calls;
+mod heap_capacity;
+mod heap_model;
+mod heap_traffic;
+mod machine;
+mod probe;
+
 use std::process::ExitCode;
 use std::sync::{Mutex, PoisonError};
 
@@ -22,7 +30,14 @@ macro_rules! modules {
 
 // The modules are declared here, below the macros that they use.
 
-const MODULES: &[(&str, &[Case])] = modules![];
+const MODULES: &[(&str, &[Case])] = modules![
+    machine,
+    arena,
+    heap_calls,
+    heap_capacity,
+    heap_model,
+    heap_traffic
+];
 
 static KERNELS: Image = include!(concat!(env!("OUT_DIR"), "/slabheap_kernels.rs"));
 

@@ -4,6 +4,7 @@
 pub mod audit;
 pub mod bench;
 pub mod once;
+pub mod probe;
 pub mod random;
 pub mod stress;
 pub mod write;
