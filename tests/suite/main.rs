@@ -3,14 +3,6 @@
 //! A test is named `<back end>::<module>::<case>`, so `cargo test --test suite gpu::` picks the
 //! GPU's. `SLABHEAP_SEED` chooses the CPU back end's interleaving.
 
-mod arena;
-mod heap_calls;
-mod heap_capacity;
-mod heap_model;
-mod heap_traffic;
-mod machine;
-mod probe;
-
 use std::process::ExitCode;
 use std::sync::{Mutex, PoisonError};
 
@@ -29,6 +21,14 @@ macro_rules! modules {
 }
 
 // The modules are declared here, below the macros that they use.
+
+mod arena;
+mod heap_calls;
+mod heap_capacity;
+mod heap_model;
+mod heap_traffic;
+mod machine;
+mod probe;
 
 const MODULES: &[(&str, &[Case])] = modules![
     machine,
