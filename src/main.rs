@@ -1,3 +1,86 @@
 //! The slabheap command.
 
-fn main() {}
+mod bench;
+mod blocks;
+mod job;
+mod report;
+mod size;
+mod stress;
+mod target;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use slabheap::Image;
+
+use crate::report::Report;
+use crate::target::Target;
+
+static KERNELS: Image = include!(concat!(env!("OUT_DIR"), "/slabheap_kernels.rs"));
+
+/// Checks, benchmarks and stresses a slab heap that GPU kernels allocate from.
+///
+/// With no command, runs the main job: kernels allocate and write, and the host verifies.
+#[derive(Parser)]
+#[command(name = "slabheap", version, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+
+    #[command(flatten)]
+    job: job::Options,
+
+    /// Print one JSON object a line, and nothing else, on stdout
+    #[arg(long, global = true)]
+    json: bool,
+
+    #[command(flatten)]
+    target: Target,
+}
+
+const AFTER_HELP: &str = "\
+Sizes read as 4096, 64MiB, 1g or '1 GB'. Every unit is a power of 1024.
+Exit status: 0 for success, 1 for a failed check, 2 for bad usage or a back end that is not there.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Time allocating and freeing, and measure how full a heap gets
+    Bench(bench::Options),
+    /// Allocate, trade and free blocks at random, verifying each
+    Stress(stress::Options),
+}
+
+/// Marks an error as one of usage or set-up, not a failed check. It says what could not be done.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Refusal(String);
+
+impl Refusal {
+    fn new(message: impl Into<String>) -> Self {
+        Self(message.into())
+    }
+}
+
+fn run(cli: &Cli, report: &mut Report) -> Result<()> {
+    let device = cli.target.open()?;
+    report.introduce(&device)?;
+    match &cli.command {
+        None => job::run(&device, &cli.job, report),
+        Some(Command::Bench(options)) => bench::run(&device, options, report),
+        Some(Command::Stress(options)) => stress::run(&device, options, cli.target.seed, report),
+    }
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let mut report = Report::new(cli.json);
+    let outcome = run(&cli, &mut report).and(report.end_table());
+    let refused = outcome.as_ref().is_err_and(|error| error.is::<Refusal>());
+    report.check(outcome);
+    match (refused, report.has_failure()) {
+        (true, _) => ExitCode::from(2),
+        (false, true) => ExitCode::FAILURE,
+        (false, false) => ExitCode::SUCCESS,
+    }
+}

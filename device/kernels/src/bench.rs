@@ -178,7 +178,7 @@ macro_rules! churn_kernels {
         }
 
         /// The same, and counts the blocks that are misaligned or lose what was written.
-        #[kernel]
+        #[kernel($($($option)*)?)]
         pub unsafe fn $checked(heap: Heap, threads: u32, sizes: Sizes, tally: *mut Tally) {
             // SAFETY: the launch passes a tally.
             unsafe { churn::<$allocator, true>(heap, threads, sizes, tally) }

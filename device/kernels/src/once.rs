@@ -32,7 +32,8 @@ pub fn once_on_arena(arena: Arena, skipped: u64) {
 }
 
 /// On a heap. Each block leaves the address of its memory in `table`.
-#[kernel]
+// A block of 1024 threads has 64 registers for each.
+#[kernel(max_registers = 64)]
 pub unsafe fn once_on_heap(heap: Heap, table: *mut u64, skipped: u64) {
     let words = heap.malloc_block(bytes_per_block());
     // SAFETY: just allocated, and the launch passes a table with a word for each block.

@@ -141,10 +141,10 @@ impl Client {
         // Up to 64 KiB, and seldom that much.
         let steps = below(mix(manner), 13).min(below(mix(!manner), 13));
         let alignment = GRANULE << if aligned { steps } else { 0 };
-        let memory = match () {
-            () if aligned => self.heap.malloc_aligned(size as usize, alignment as usize),
-            () if zeroed => self.heap.malloc_zeroed(size as usize),
-            () => self.heap.malloc(size as usize),
+        let memory = if zeroed {
+            self.heap.malloc_zeroed(size as usize)
+        } else {
+            self.heap.malloc_aligned(size as usize, alignment as usize)
         };
         if memory.is_null() {
             self.counts.nulls += 1;
@@ -215,7 +215,7 @@ impl Draws {
 ///
 /// `base` is a multiple of a granule that no block lies below. `table` has `plan.entries` entries,
 /// zeroed or left by this kernel, and other launches may be using it.
-#[kernel]
+#[kernel(max_registers = 64)]
 pub unsafe fn stress_step(heap: Heap, base: u64, table: *mut u64, plan: Plan, out: *mut Counts) {
     let counts = Counts::default();
     let mut client = Client { heap, base, counts };

@@ -1,0 +1,56 @@
+//! The allocators that are timed, and their kernels.
+
+use serde::Serialize;
+use slabheap_device::{Heap, Signature};
+use slabheap_kernels::audit::Tally;
+use slabheap_kernels::bench;
+use slabheap_kernels::random::Sizes;
+
+use super::settings::{Settings, Workload};
+
+pub type Alloc = Signature<(Heap, *mut u64, u32, Sizes, u32)>;
+pub type Free = Signature<(Heap, *const u64, u32, u32)>;
+pub type Churn = Signature<(Heap, u32, Sizes, *mut Tally)>;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Allocator {
+    Slabheap,
+    /// Kernels that only store and load the pointers, which point nowhere.
+    Floor,
+    /// CUDA's own `malloc`.
+    Cuda,
+}
+
+impl Allocator {
+    pub fn table_kernels(self) -> (Alloc, Free) {
+        match self {
+            Self::Slabheap => (bench::bench_alloc, bench::bench_free),
+            Self::Floor => (bench::floor_alloc, bench::floor_free),
+            Self::Cuda => (bench::vendor_alloc, bench::vendor_free),
+        }
+    }
+
+    /// The timed churn kernel and the checked one. The floor has none: it gives no memory to write.
+    pub fn churn_kernels(self) -> Option<(Churn, Churn)> {
+        match self {
+            Self::Slabheap => Some((bench::bench_churn, bench::bench_churn_checked)),
+            Self::Floor => None,
+            Self::Cuda => Some((bench::vendor_churn, bench::vendor_churn_checked)),
+        }
+    }
+
+    /// Cuts `settings` down for CUDA's `malloc`, which takes seconds a round at 2^20 threads.
+    pub fn affordable(self, mut settings: Settings) -> Settings {
+        if self == Self::Cuda {
+            let most = match settings.workload {
+                Workload::Churn => 1 << 10,
+                Workload::Lane => 1 << 18,
+                _ => 1 << 14,
+            };
+            settings.threads = settings.threads.min(most);
+            settings.rounds = settings.rounds.min(2);
+        }
+        settings
+    }
+}

@@ -1,0 +1,121 @@
+//! The workloads, their defaults, and the options that override them.
+
+use std::fmt;
+
+use clap::{Args, ValueEnum, value_parser};
+use serde::Serialize;
+use slabheap::{Backend, Device};
+
+use crate::size::{self, SizeRange};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Workload {
+    /// Each thread allocates one block, and a second kernel frees them
+    Fixed,
+    /// The same, with log-uniform sizes drawn anew each round
+    Mixed,
+    /// As mixed, freed by other threads in random order
+    Perm,
+    /// As fixed, but only one lane of each warp takes part
+    Lane,
+    /// Each thread allocates 64 blocks, writes to each and frees it four steps later
+    Churn,
+    /// Allocate until null; free all, and again with another size, then with the first
+    Fill,
+    /// Fill the heap, free a random 90%, and fill it again
+    Sieve,
+    /// Allocate in a full heap with a random half freed
+    Holes,
+    /// Allocate in a full heap with a random tenth freed
+    Crowded,
+    /// Ask a full heap for more
+    Exhausted,
+    /// Create a heap, beside the driver's plain allocation
+    Create,
+    /// Double the size, the threads and the block in turn, and look for cliffs
+    Sweep,
+}
+
+#[derive(Args)]
+pub struct Overrides {
+    /// The bytes that each request asks for, or a range to draw from
+    #[arg(long, value_name = "A[..B]")]
+    pub size: Option<SizeRange>,
+
+    /// Threads in each launch
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1 << 30))]
+    threads: Option<u32>,
+
+    /// Threads in each block
+    #[arg(long, value_name = "N", default_value_t = 256, value_parser = value_parser!(u32).range(1..=1024))]
+    block: u32,
+
+    /// The size of the heap, metadata included
+    #[arg(long, value_name = "SIZE", value_parser = size::parse)]
+    heap: Option<usize>,
+
+    /// Timed rounds after the cold one
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1_000_000))]
+    rounds: Option<u32>,
+}
+
+/// Everything that decides one measurement.
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub workload: Workload,
+    pub size: SizeRange,
+    pub threads: u32,
+    pub block: u32,
+    pub heap: usize,
+    pub rounds: u32,
+}
+
+impl Settings {
+    pub fn new(device: &Device, workload: Workload, overrides: &Overrides) -> Self {
+        use Workload::*;
+        const MIB: usize = 1 << 20;
+        const GIB: usize = 1 << 30;
+
+        let size = match workload {
+            Fixed | Fill | Create | Sweep => SizeRange::fixed(64),
+            Lane | Sieve | Holes | Crowded | Exhausted => SizeRange::fixed(256),
+            Mixed | Perm => SizeRange::MIXED,
+            Churn => SizeRange { min: 16, max: 512 },
+        };
+        let simulated = device.backend() == Backend::Cpu;
+        let (threads, heap) = match (simulated, workload) {
+            (false, Churn) => (270_336, 8 * GIB),
+            (false, Fill) => (32_768, 2 * GIB),
+            (false, Sieve) => (32_768, GIB),
+            (false, _) => (1 << 20, 8 * GIB),
+            (true, Churn) => (256, 64 * MIB),
+            (true, Fill | Sieve | Holes | Crowded | Exhausted) => (1024, 4 * MIB),
+            (true, Sweep) => (512, 64 * MIB),
+            (true, _) => (4096, 64 * MIB),
+        };
+        // A small card must also hold the tables and CUDA's own heap.
+        let heap = heap.min(device.total_memory() / 3);
+        let rounds = if simulated { 2 } else { 7 };
+        Self {
+            workload,
+            size: overrides.size.unwrap_or(size),
+            threads: overrides.threads.unwrap_or(threads),
+            block: overrides.block,
+            heap: overrides.heap.unwrap_or(heap),
+            rounds: overrides.rounds.unwrap_or(rounds),
+        }
+    }
+}
+
+/// The arguments that repeat the measurement.
+impl fmt::Display for Settings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let workload = format!("{:?}", self.workload).to_lowercase();
+        write!(
+            f,
+            "bench {workload} --size {} --threads {} --block {} --heap {}",
+            self.size, self.threads, self.block, self.heap
+        )
+    }
+}

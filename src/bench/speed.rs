@@ -1,0 +1,200 @@
+//! The workloads that time a fresh heap: fixed, mixed, perm, lane and churn.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use slabheap::{Buffer, Grid, Space};
+use slabheap_kernels::audit::{self, Tally};
+use slabheap_kernels::bench::CHURN_BLOCKS;
+
+use super::Bench;
+use super::allocator::{Allocator, Churn};
+use super::row::{Measurement, Row};
+use super::settings::{Settings, Workload};
+use crate::blocks::{Blocks, Stamps, ensure_served};
+use crate::report::{Report, rounded};
+
+#[derive(Serialize)]
+struct Cost {
+    /// Compares rows with different numbers of threads.
+    ns_per_block: f64,
+}
+
+impl Bench<'_> {
+    /// Launches each timed kernel with no work, so that loading it stays out of the cold round.
+    pub fn warm_up(&self, allocators: &[Allocator]) -> Result<()> {
+        let mut none = self.rig.blocks(0, self.settings.size.draw(0))?;
+        for &allocator in allocators {
+            self.allocate(allocator, &mut none)?;
+            // SAFETY: there are no blocks.
+            unsafe { self.free(allocator, &none.table) }?;
+            if let Some((churn, _)) = allocator.churn_kernels() {
+                self.churn_once(churn, 0, 0)?;
+            }
+        }
+        self.timer.wake_clocks()
+    }
+
+    /// Measures and reports the workload for one allocator.
+    pub fn speed(&self, allocator: Allocator, report: &mut Report) -> Result<()> {
+        let settings = self.settings;
+        let found = match (settings.workload, allocator.churn_kernels()) {
+            (Workload::Churn, None) => return Ok(()),
+            (Workload::Churn, Some(kernels)) => self.churn(kernels)?,
+            _ => self.allocate_and_free(allocator, &[])?,
+        };
+        let ns_per_block = rounded(found.cost(), 4);
+        report.row(&Row::new(
+            settings,
+            allocator,
+            &found,
+            Cost { ns_per_block },
+        ))?;
+        if allocator == Allocator::Slabheap {
+            report.check(ensure_served(found.tally).context(settings));
+        }
+        Ok(())
+    }
+
+    /// Every `1 << shift`th thread takes part.
+    fn shift(&self) -> u32 {
+        match self.settings.workload {
+            Workload::Lane => self.rig.device.warp_width().ilog2(),
+            _ => 0,
+        }
+    }
+
+    fn grid(&self, entries: u32) -> Grid {
+        let threads = u64::from(entries) << self.shift();
+        Grid::covering(threads.max(1), self.settings.block)
+    }
+
+    /// Times the allocation of a block for each entry.
+    pub fn allocate(&self, allocator: Allocator, blocks: &mut Blocks) -> Result<Duration> {
+        let (kernel, len) = (self.rig.kernel(allocator.table_kernels().0)?, blocks.len());
+        let arguments = (
+            &self.heap,
+            &mut blocks.table,
+            len,
+            blocks.sizes,
+            self.shift(),
+        );
+        // SAFETY: the length is the table's.
+        let launch = || unsafe { kernel.launch(&self.rig.stream, self.grid(len), arguments) };
+        self.timer.time(launch)
+    }
+
+    /// Times the freeing of the blocks in `table`.
+    ///
+    /// # Safety
+    /// They are live, and from `allocator`.
+    pub unsafe fn free(&self, allocator: Allocator, table: &Buffer<u64>) -> Result<Duration> {
+        let kernel = self.rig.kernel(allocator.table_kernels().1)?;
+        let len = table.len() as u32;
+        let arguments = (&self.heap, table, len, self.shift());
+        // SAFETY: the caller's contract.
+        let launch = || unsafe { kernel.launch(&self.rig.stream, self.grid(len), arguments) };
+        self.timer.time(launch)
+    }
+
+    /// Allocates and frees a block a thread, round after round, among the live `neighbours`.
+    pub fn allocate_and_free(
+        &self,
+        allocator: Allocator,
+        neighbours: &[Blocks],
+    ) -> Result<Measurement> {
+        let (rig, settings) = (self.rig, self.settings);
+        let len = settings.threads.div_ceil(1 << self.shift());
+        let mut blocks = rig.blocks(len, settings.size.draw(0))?;
+        let permutes = settings.workload == Workload::Perm;
+        let mut shuffle = permutes.then(|| Shuffle::new(self, len)).transpose()?;
+        let gives_memory = allocator != Allocator::Floor;
+        let mut found = Measurement {
+            requests: len.into(),
+            ..Measurement::default()
+        };
+
+        for round in 0..=settings.rounds {
+            blocks.sizes = settings.size.draw(round);
+            found.alloc.push(self.allocate(allocator, &mut blocks)?);
+            if gives_memory {
+                // SAFETY: just allocated.
+                unsafe {
+                    found.tally += rig.stamp(&blocks, Stamps::FirstAndLast)?;
+                    found.tally += rig.verify(&blocks, Stamps::FirstAndLast)?;
+                }
+            }
+            let table = match &mut shuffle {
+                Some(shuffle) => shuffle.apply(self, &blocks)?,
+                None => &blocks.table,
+            };
+            // SAFETY: just allocated, and each is listed once.
+            found.free.push(unsafe { self.free(allocator, table) }?);
+        }
+        // The exact check would flush the caches between rounds, so it sees only the last.
+        if gives_memory {
+            found.tally += rig.overlaps(settings.heap, neighbours.iter().chain([&blocks]))?;
+        }
+        Ok(found)
+    }
+
+    fn churn_once(&self, kernel: Churn, threads: u32, seed: u32) -> Result<(Duration, Tally)> {
+        let (kernel, sizes) = (self.rig.kernel(kernel)?, self.settings.size.draw(seed));
+        let mut time = Duration::ZERO;
+        let tally = self.rig.collect(|out| {
+            let (grid, arguments) = (self.grid(threads), (&self.heap, threads, sizes, out));
+            // SAFETY: the kernel touches only the tally and the blocks that it allocates.
+            let launch = || unsafe { kernel.launch(&self.rig.stream, grid, arguments) };
+            time = self.timer.time(launch)?;
+            Ok(())
+        })?;
+        Ok((time, tally))
+    }
+
+    /// The timed rounds, then one that reads each block back.
+    fn churn(&self, (timed, checked): (Churn, Churn)) -> Result<Measurement> {
+        let Settings {
+            threads, rounds, ..
+        } = self.settings;
+        let mut found = Measurement {
+            requests: u64::from(threads) * u64::from(CHURN_BLOCKS),
+            ..Measurement::default()
+        };
+        for round in 0..=rounds {
+            let (time, tally) = self.churn_once(timed, threads, round)?;
+            found.alloc.push(time);
+            found.tally += tally;
+        }
+        found.tally += self.churn_once(checked, threads, rounds + 1)?.1;
+        Ok(found)
+    }
+}
+
+/// One random order for a table, the same in each round.
+struct Shuffle {
+    order: Buffer<u32>,
+    table: Buffer<u64>,
+}
+
+impl Shuffle {
+    fn new(bench: &Bench, len: u32) -> Result<Self> {
+        let mut order: Vec<_> = (0..len).collect();
+        fastrand::Rng::with_seed(1).shuffle(&mut order);
+        let device = &bench.rig.device;
+        Ok(Self {
+            table: device.buffer(Space::Device, order.len())?,
+            order: device.buffer_from(Space::Device, &order)?,
+        })
+    }
+
+    fn apply(&mut self, bench: &Bench, blocks: &Blocks) -> Result<&Buffer<u64>> {
+        let (rig, len) = (bench.rig, blocks.len());
+        assert_eq!(blocks.table.len(), self.order.len());
+        let kernel = rig.kernel(audit::audit_permute)?;
+        let arguments = (&mut self.table, &blocks.table, &self.order, len);
+        // SAFETY: all three have `len` entries, and the order is a permutation.
+        unsafe { kernel.launch(&rig.stream, rig.grid_sharing(len.into()), arguments) }?;
+        Ok(&self.table)
+    }
+}

@@ -1,0 +1,227 @@
+//! `slabheap stress`: drives the stress kernels through their phases until the time is up.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+use serde::Serialize;
+use slabheap::{Buffer, Device, Grid, Heap, Space, Stream};
+use slabheap_kernels::stress::{self, Counts, Plan};
+
+use crate::blocks::{Rig, ensure_live};
+use crate::report::{Report, rounded};
+use crate::size;
+
+const STREAMS: usize = 4;
+
+/// Threads in a block. Some leave a warp partly empty.
+const BLOCKS: [u32; 5] = [256, 128, 64, 100, 33];
+
+/// The table has an entry for so many bytes of heap. The mean block is five times as large, so a
+/// heap runs out long before the table fills.
+const BYTES_PER_ENTRY: usize = 128;
+
+/// The roomy phase uses this fraction of the table, which fills about a third of the heap.
+const ROOMY_FRACTION: u32 = 16;
+
+/// The rounds of a roomy phase.
+const ROOMY_ROUNDS: u32 = 3;
+
+#[derive(Args)]
+pub struct Options {
+    /// Stop after this long
+    #[arg(long, value_name = "N", default_value = "10", value_parser = parse_seconds)]
+    seconds: Duration,
+
+    /// Stop sooner, once this many operations are done
+    #[arg(long, value_name = "N")]
+    operations: Option<u64>,
+
+    /// The size of the heap [default: 2 GiB, or 2 MiB on the CPU]
+    #[arg(long, value_name = "SIZE", value_parser = size::parse)]
+    heap: Option<usize>,
+}
+
+fn parse_seconds(text: &str) -> Result<Duration> {
+    Ok(Duration::try_from_secs_f64(text.parse()?)?)
+}
+
+#[derive(Serialize)]
+struct Row {
+    seed: u64,
+    heap: usize,
+    seconds: f64,
+    operations: u64,
+    allocations: u64,
+    reallocations: u64,
+    frees: u64,
+    nulls: u64,
+    /// The phases that ran the heap out of memory.
+    exhaustions: u64,
+    mismatches: u64,
+    live_blocks: u64,
+}
+
+#[derive(Clone, Copy)]
+enum Phase {
+    /// The heap is about a third full, for so many rounds more.
+    Roomy(u32),
+    /// Blocks pile up until a request gives null.
+    Filling,
+    /// One more round at out-of-memory. Then the surplus is freed.
+    Full,
+}
+
+struct Stress<'a> {
+    rig: &'a Rig,
+    heap: Heap,
+    streams: Vec<Stream>,
+    table: Buffer<u64>,
+    counts: Buffer<Counts>,
+    random: fastrand::Rng,
+    phase: Phase,
+    exhaustions: u64,
+}
+
+impl<'a> Stress<'a> {
+    fn new(rig: &'a Rig, heap_bytes: usize, seed: u64) -> Result<Self> {
+        let device = &rig.device;
+        let entries = (heap_bytes / BYTES_PER_ENTRY).clamp(1, u32::MAX as usize);
+        Ok(Self {
+            rig,
+            heap: rig.heap(heap_bytes)?,
+            streams: (0..STREAMS)
+                .map(|_| device.stream())
+                .collect::<Result<_, _>>()?,
+            table: device.buffer(Space::Device, entries)?,
+            counts: device.buffer(Space::Device, 1)?,
+            random: fastrand::Rng::with_seed(seed),
+            phase: Phase::Roomy(ROOMY_ROUNDS),
+            exhaustions: 0,
+        })
+    }
+
+    /// Waits for all streams, and reads the counts so far.
+    fn counts(&self) -> Result<Counts> {
+        self.rig.device.synchronize()?;
+        Ok(self.counts.to_vec()?[0])
+    }
+
+    /// Runs one kernel on each stream, side by side, and moves the phase on.
+    fn round(&mut self) -> Result<Counts> {
+        let all = self.table.len() as u32;
+        let roomy = all.div_ceil(ROOMY_FRACTION);
+        let entries = if matches!(self.phase, Phase::Roomy(_)) {
+            roomy
+        } else {
+            all
+        };
+        let (threads_each, steps) = if self.rig.is_simulated() {
+            (32, 16)
+        } else {
+            (512, 256)
+        };
+        let threads = u64::from(self.rig.device.multiprocessors() * threads_each);
+
+        let before = self.counts()?;
+        let kernel = self.rig.kernel(stress::stress_step)?;
+        let (table, counts) = (
+            self.table.as_ptr().cast_mut(),
+            self.counts.as_ptr().cast_mut(),
+        );
+        for stream in &self.streams {
+            let grid = Grid::covering(threads, BLOCKS[self.random.usize(..BLOCKS.len())]);
+            let plan = Plan {
+                seed: self.random.u32(..),
+                steps,
+                entries,
+            };
+            let arguments = (&self.heap, self.heap.base(), table, plan, counts);
+            // SAFETY: only the stress kernels write the table and the counts, atomically, and both
+            // outlive the wait below.
+            unsafe { kernel.launch(stream, grid, arguments) }?;
+        }
+        let ran_out = self.counts()?.nulls > before.nulls;
+
+        self.phase = match self.phase {
+            Phase::Roomy(rounds @ 2..) => Phase::Roomy(rounds - 1),
+            Phase::Filling if ran_out => Phase::Full,
+            Phase::Roomy(_) | Phase::Filling => Phase::Filling,
+            Phase::Full => {
+                self.exhaustions += 1;
+                self.drain(roomy)?;
+                Phase::Roomy(ROOMY_ROUNDS)
+            }
+        };
+        self.counts()
+    }
+
+    /// Verifies and frees the blocks in the table, from entry `first` on.
+    fn drain(&mut self, first: u32) -> Result<()> {
+        let kernel = self.rig.kernel(stress::stress_drain)?;
+        let len = self.table.len() as u32 - first;
+        let entries = self.table.as_ptr().cast_mut().wrapping_add(first as usize);
+        let arguments = (&self.heap, self.heap.base(), entries, len, &mut self.counts);
+        // SAFETY: the entries lie in the table, and no other kernel is running.
+        unsafe {
+            kernel.launch(
+                &self.rig.stream,
+                self.rig.grid_sharing(len.into()),
+                arguments,
+            )
+        }?;
+        Ok(self.rig.stream.synchronize()?)
+    }
+}
+
+fn operations(counts: Counts) -> u64 {
+    counts.allocations + counts.reallocations + counts.frees
+}
+
+pub fn run(device: &Device, options: &Options, seed: u64, report: &mut Report) -> Result<()> {
+    let rig = Rig::new(device)?;
+    let default_heap = if rig.is_simulated() { 2 << 20 } else { 2 << 30 };
+    let heap = options.heap.unwrap_or(default_heap);
+    let mut stress = Stress::new(&rig, heap, seed)?;
+
+    let style = ProgressStyle::with_template("{elapsed:>4} {wide_bar} {msg} operations")?;
+    let progress = ProgressBar::new(options.seconds.as_millis() as u64).with_style(style);
+    let start = Instant::now();
+    let last = loop {
+        let counts = stress.round()?;
+        progress.set_message(HumanCount(operations(counts)).to_string());
+        progress.set_position(start.elapsed().as_millis() as u64);
+        let enough = options
+            .operations
+            .is_some_and(|goal| operations(counts) >= goal);
+        if enough || counts.mismatches > 0 || start.elapsed() >= options.seconds {
+            break counts;
+        }
+    };
+    progress.finish_and_clear();
+
+    let in_use = ensure_live(&stress.heap, last.allocations - last.frees);
+    stress.drain(0)?;
+    let counts = stress.counts()?;
+    report.row(&Row {
+        seed,
+        heap,
+        seconds: rounded(start.elapsed().as_secs_f64(), 2),
+        operations: operations(counts),
+        allocations: counts.allocations,
+        reallocations: counts.reallocations,
+        frees: counts.frees,
+        nulls: counts.nulls,
+        exhaustions: stress.exhaustions,
+        mismatches: counts.mismatches,
+        live_blocks: stress.heap.stats()?.live_blocks,
+    })?;
+    ensure!(
+        counts.mismatches == 0,
+        "{} blocks failed verification",
+        counts.mismatches
+    );
+    in_use.context("before the last blocks were freed")?;
+    ensure_live(&stress.heap, 0)
+}

@@ -1,0 +1,230 @@
+//! Runs the `slabheap` binary as a user does, on the CPU back end.
+
+use std::env;
+use std::io::pipe;
+use std::process::{Command, Output};
+
+use serde_json::Value;
+
+/// Options that keep a benchmark short.
+const SMALL: &str = "--threads 100 --block 50 --heap 2MiB --rounds 1";
+
+fn command(arguments: &str) -> Command {
+    // A bundle says where the binary is now.
+    let built = env!("CARGO_BIN_EXE_slabheap");
+    let mut command = Command::new(env::var_os("CARGO_BIN_EXE_slabheap").unwrap_or(built.into()));
+    command.args(arguments.split_whitespace());
+    command
+}
+
+fn on_cpu(arguments: &str) -> Command {
+    command(&format!("{arguments} --backend cpu"))
+}
+
+/// Runs `command`, which must exit with `status`.
+#[track_caller]
+fn run(command: &mut Command, status: i32) -> Output {
+    let output = command.output().unwrap();
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(output.status.code(), Some(status), "{command:?}: {stderr}");
+    output
+}
+
+/// The objects that `command` prints with `--json`. Anything else on stdout fails the test.
+#[track_caller]
+fn rows(command: &mut Command, status: i32) -> Vec<Value> {
+    let stdout = String::from_utf8(run(command.arg("--json"), status).stdout).unwrap();
+    let parse = |line| serde_json::from_str(line).expect(line);
+    let rows: Vec<Value> = stdout.lines().map(parse).collect();
+    assert!(!rows.is_empty() && rows.iter().all(|row| row["backend"] == "cpu"));
+    rows
+}
+
+#[track_caller]
+fn bench(arguments: &str) -> Vec<Value> {
+    rows(&mut on_cpu(&format!("bench {arguments}")), 0)
+}
+
+#[track_caller]
+fn assert_refused(command: &mut Command, cause: &str) {
+    let stderr = String::from_utf8(run(command, 2).stderr).unwrap();
+    assert!(stderr.contains(cause), "{command:?}: {stderr}");
+}
+
+#[track_caller]
+fn number(row: &Value, field: &str) -> f64 {
+    row[field]
+        .as_f64()
+        .unwrap_or_else(|| panic!("no {field} in {row}"))
+}
+
+fn shapes(rows: &[Value]) -> impl Iterator<Item = &Value> {
+    rows.iter().filter(|row| row["case"] == "all threads once")
+}
+
+#[test]
+fn the_main_job_passes_every_shape() {
+    let rows = rows(&mut on_cpu(""), 0);
+    assert_eq!(shapes(&rows).count(), 21);
+    assert!(rows.iter().all(|row| row["status"] == "pass"));
+}
+
+#[test]
+fn a_skipped_write_fails_just_the_shapes_that_have_that_thread() {
+    for row in shapes(&rows(&mut on_cpu("--skip-write 1000 --warp-width 64"), 1)) {
+        let has_the_thread = number(row, "block") * number(row, "grid") > 1000.0;
+        assert_eq!(row["status"] == "fail", has_the_thread, "{row}");
+    }
+}
+
+#[test]
+fn bench_alone_runs_the_tables_beside_the_floor() {
+    let rows = bench(SMALL);
+    let count = |allocator| {
+        rows.iter()
+            .filter(|row| row["allocator"] == allocator)
+            .count()
+    };
+    assert_eq!((count("slabheap"), count("floor")), (15, 8));
+    for row in rows.iter().filter(|row| row["allocator"] == "slabheap") {
+        assert!(number(row, "alloc_us") > 0.0);
+        assert_eq!(number(row, "overlaps") + number(row, "misaligned"), 0.0);
+    }
+}
+
+#[test]
+fn a_named_workload_reports_every_field_for_slabheap_alone() {
+    let [row] = &bench(&format!("perm --size 1..3k {SMALL}"))[..] else {
+        panic!("expected one row");
+    };
+    assert_eq!(row["allocator"], "slabheap");
+    assert_eq!(row["workload"], "perm");
+    assert_eq!(row["size"], "1..3072");
+    assert_eq!(row["threads"], 100);
+    assert_eq!(number(row, "nulls") + number(row, "overlaps"), 0.0);
+    for field in ["cold_us", "alloc_us", "free_us"] {
+        assert!(number(row, field) > 0.0);
+    }
+}
+
+#[test]
+fn baselines_run_when_asked() {
+    let rows = bench(&format!("lane --baselines {SMALL}"));
+    let allocators: Vec<_> = rows.iter().map(|row| &row["allocator"]).collect();
+    assert_eq!(allocators, ["slabheap", "floor"]);
+}
+
+#[test]
+fn a_fill_reports_what_it_got_and_the_same_seed_repeats_it() {
+    let fill = || bench("fill --size 1000 --heap 2MiB --seed 7").remove(0);
+    let (row, again) = (fill(), fill());
+    let share = number(&row, "blocks") * 1000.0 / f64::from(2 << 20);
+    assert!((number(&row, "utilisation") - share).abs() < 1e-3 && share > 0.5);
+    assert_eq!(number(&row, "recovered"), 1.0);
+    for field in ["blocks", "nulls", "other_utilisation"] {
+        assert_eq!(number(&row, field), number(&again, field));
+    }
+}
+
+#[test]
+fn an_exhausted_heap_refuses_every_request() {
+    assert_eq!(bench(&format!("exhausted {SMALL}"))[0]["nulls"], 2 * 100);
+}
+
+#[test]
+fn a_sweep_ends_with_its_worst_ratio() {
+    let mut points = bench("sweep --threads 8 --heap 2MiB --rounds 1");
+    let worst = points.pop().unwrap();
+    for (axis, last) in [("size", 1 << 20), ("threads", 128), ("block", 1024)] {
+        let on_axis = points.iter().filter(|row| row["axis"] == axis);
+        assert_eq!(
+            on_axis.filter_map(|row| row[axis].as_u64()).max(),
+            Some(last)
+        );
+    }
+    let ratios = points.iter().filter_map(|row| row["ratio"].as_f64());
+    assert_eq!(ratios.reduce(f64::max), worst["worst_ratio"].as_f64());
+}
+
+#[test]
+fn nulls_fail_a_timed_workload() {
+    let rows = rows(&mut on_cpu(&format!("bench fixed --size 64k {SMALL}")), 1);
+    assert!(number(&rows[0], "nulls") > 0.0);
+}
+
+#[test]
+fn every_spelling_of_a_size_is_binary() {
+    for spelling in ["2097152", "2MiB", "2m", "2 MB", "2048k"] {
+        let rows = rows(on_cpu("bench create").args(["--heap", spelling]), 0);
+        assert!(rows.iter().all(|row| row["size"] == 2 << 20), "{spelling}");
+    }
+}
+
+#[test]
+fn stress_runs_out_of_memory_ends_empty_and_replays() {
+    let counts = |seed| {
+        let arguments = format!("stress --seed {seed} --heap 1m --operations 60000 --seconds 600");
+        let mut row = rows(&mut on_cpu(&arguments), 0).remove(0);
+        assert!(number(&row, "operations") >= 60_000.0);
+        assert!(number(&row, "exhaustions") > 0.0 && number(&row, "reallocations") > 0.0);
+        assert_eq!(number(&row, "allocations"), number(&row, "frees"));
+        assert_eq!(
+            number(&row, "mismatches") + number(&row, "live_blocks"),
+            0.0
+        );
+        ["operations", "nulls"].map(|field| row[field].take())
+    };
+    let first = counts(1);
+    assert_eq!(first, counts(1));
+    assert_ne!(first, counts(2));
+}
+
+#[test]
+fn a_table_names_the_back_end() {
+    let output = run(&mut on_cpu(&format!("bench fixed {SMALL}")), 0);
+    let text = String::from_utf8(output.stdout).unwrap();
+    assert!(
+        text.starts_with("cpu back end") && text.contains("alloc_us"),
+        "{text}"
+    );
+}
+
+#[test]
+fn bad_usage_is_refused_with_its_cause() {
+    for (arguments, cause) in [
+        ("bench nothing", "possible values"),
+        ("bench --size 64", "needs a workload"),
+        ("bench fixed --size 0", "at least 1 byte"),
+        ("bench fixed --size 4g", "under 4 GiB"),
+        ("bench fixed --size 64..16", "smaller size"),
+        ("bench fixed --size lots", "expected a size"),
+        ("bench fixed --threads 0", "--threads"),
+        ("bench fixed --block 1025", "--block"),
+        ("bench fixed --heap 0", "cannot create a heap"),
+        ("stress --heap 1000t", "cannot create a heap"),
+        ("stress --seconds=-1", "--seconds"),
+        ("--warp-width 16", "--warp-width"),
+        ("--device 99", "99"),
+    ] {
+        assert_refused(&mut on_cpu(arguments), cause);
+    }
+}
+
+#[test]
+fn an_absent_back_end_is_refused() {
+    for backend in ["cuda", "hip"] {
+        let mut command = command(&format!("--backend {backend} --json"));
+        command
+            .env("CUDA_VISIBLE_DEVICES", "-1")
+            .env("HIP_VISIBLE_DEVICES", "-1");
+        assert_refused(&mut command, "cannot open");
+    }
+}
+
+#[test]
+fn a_closed_stdout_is_no_error() {
+    let (reader, writer) = pipe().unwrap();
+    drop(reader);
+    let output = run(on_cpu(&format!("bench fixed {SMALL}")).stdout(writer), 0);
+    assert_eq!(output.stderr, b"");
+}
