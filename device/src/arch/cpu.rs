@@ -151,3 +151,8 @@ fn panic(info: &core::panic::PanicInfo) -> ! {
     // SAFETY: that many bytes were written.
     unsafe { (machine().panic)(message.0.as_ptr(), message.1) }
 }
+
+/// The precompiled `core` names it, but nothing in an image unwinds.
+#[cfg(slabheap_image)]
+#[unsafe(no_mangle)]
+extern "C" fn rust_eh_personality() {}
