@@ -209,3 +209,54 @@ pub fn ensure_live(heap: &Heap, expected: u64) -> Result<()> {
     ensure!(live == expected, "{live} blocks are live, not {expected}");
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use slabheap::Simulation;
+
+    use super::*;
+
+    fn rig() -> Rig {
+        Rig::new(&Device::simulated(Simulation::default())).unwrap()
+    }
+
+    fn table(rig: &Rig, size: u32, addresses: &[u64]) -> Blocks {
+        Blocks {
+            table: rig.device.buffer_from(Space::Device, addresses).unwrap(),
+            sizes: Sizes::new(size, size),
+        }
+    }
+
+    #[test]
+    fn the_exact_check_finds_a_small_block_inside_a_large_one() {
+        let rig = rig();
+        let large = table(&rig, 5000, &[0x10010, 0]);
+        for (address, overlaps) in [
+            (0x10000, 0),
+            (0x10010, 1),
+            (0x10800, 1),
+            (0x11390, 1),
+            (0x113a0, 0),
+        ] {
+            let small = table(&rig, 16, &[0, address]);
+            let found = rig.overlaps(1 << 20, [&large, &small]).unwrap();
+            assert_eq!(found.overlaps, overlaps, "{address:#x}");
+        }
+    }
+
+    #[test]
+    fn stamps_find_nulls_misalignment_and_a_block_given_twice() {
+        let rig = rig();
+        let memory = rig.device.buffer::<u8>(Space::Device, 256).unwrap();
+        let base = memory.address();
+        let blocks = table(&rig, 50, &[base, 0, base + 64, base + 136, base]);
+        // SAFETY: the blocks lie in the memory.
+        let (stamped, verified) = unsafe {
+            let stamped = rig.stamp(&blocks, Stamps::FirstAndLast).unwrap();
+            (stamped, rig.verify(&blocks, Stamps::FirstAndLast).unwrap())
+        };
+        assert_eq!((stamped.blocks, stamped.bytes), (3, 150));
+        assert_eq!((stamped.nulls, stamped.misaligned), (1, 1));
+        assert_eq!(verified.overlaps, 1);
+    }
+}

@@ -225,3 +225,22 @@ pub fn run(device: &Device, options: &Options, seed: u64, report: &mut Report) -
     in_use.context("before the last blocks were freed")?;
     ensure_live(&stress.heap, 0)
 }
+
+#[cfg(test)]
+mod tests {
+    use slabheap::Simulation;
+
+    use super::{Device, Rig, Stress};
+
+    #[test]
+    fn an_overwritten_block_is_a_mismatch() {
+        let rig = Rig::new(&Device::simulated(Simulation::default())).unwrap();
+        let mut stress = Stress::new(&rig, 1 << 20, 0).unwrap();
+        assert_eq!(stress.round().unwrap().mismatches, 0);
+        let block = stress.heap.live_blocks().unwrap()[0].address as *mut u8;
+        // SAFETY: the CPU back end's memory is the host's, and no kernel is running.
+        unsafe { *block ^= 1 };
+        stress.drain(0).unwrap();
+        assert_eq!(stress.counts().unwrap().mismatches, 1);
+    }
+}

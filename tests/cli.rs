@@ -163,9 +163,9 @@ fn every_spelling_of_a_size_is_binary() {
 #[test]
 fn stress_runs_out_of_memory_ends_empty_and_replays() {
     let counts = |seed| {
-        let arguments = format!("stress --seed {seed} --heap 1m --operations 60000 --seconds 600");
+        let arguments = format!("stress --seed {seed} --heap 1m --operations 120000 --seconds 600");
         let mut row = rows(&mut on_cpu(&arguments), 0).remove(0);
-        assert!(number(&row, "operations") >= 60_000.0);
+        assert!(number(&row, "operations") >= 120_000.0);
         assert!(number(&row, "exhaustions") > 0.0 && number(&row, "reallocations") > 0.0);
         assert_eq!(number(&row, "allocations"), number(&row, "frees"));
         assert_eq!(

@@ -34,8 +34,11 @@ pub struct Options {
     overrides: Overrides,
 }
 
-/// What `bench` alone runs: titled tables of workloads, each at a size other than its default.
-const TABLES: [(&str, &[(Workload, Option<SizeRange>)]); 3] = {
+/// A workload, and its size if that is not the default.
+type Entry = (Workload, Option<SizeRange>);
+
+/// What `bench` alone runs, table by table.
+const TABLES: [(&str, &[Entry]); 3] = {
     use Workload::{Churn, Crowded, Fill, Fixed, Holes, Lane, Mixed, Perm, Sieve};
     const fn bytes(size: u32) -> Option<SizeRange> {
         Some(SizeRange::fixed(size))
@@ -85,12 +88,22 @@ impl Bench<'_> {
 }
 
 pub fn run(device: &Device, options: &Options, report: &mut Report) -> Result<()> {
-    let settings = |workload| Settings::new(device, workload, &options.overrides);
+    let settings = |(workload, size): Entry| {
+        let size = size.or(options.overrides.size);
+        Settings::new(
+            device,
+            workload,
+            Overrides {
+                size,
+                ..options.overrides
+            },
+        )
+    };
     let mut allocators = vec![Allocator::Slabheap];
     if options.baselines || options.workload.is_none() {
         allocators.push(Allocator::Floor);
         if device.backend() == Backend::Cuda {
-            let sized = device.set_vendor_heap_size(settings(Workload::Fixed).heap);
+            let sized = device.set_vendor_heap_size(settings((Workload::Fixed, None)).heap);
             sized.context(Refusal::new("cannot size the heap of CUDA's malloc"))?;
             allocators.push(Allocator::Cuda);
         }
@@ -98,7 +111,7 @@ pub fn run(device: &Device, options: &Options, report: &mut Report) -> Result<()
     let rig = Rig::new(device)?;
 
     if let Some(workload) = options.workload {
-        return run_workload(&rig, settings(workload), &allocators, report);
+        return run_workload(&rig, settings((workload, None)), &allocators, report);
     }
     ensure!(
         options.overrides.size.is_none(),
@@ -106,10 +119,8 @@ pub fn run(device: &Device, options: &Options, report: &mut Report) -> Result<()
     );
     for (title, workloads) in TABLES {
         report.text(title)?;
-        for &(workload, size) in workloads {
-            let mut settings = settings(workload);
-            settings.size = size.unwrap_or(settings.size);
-            run_workload(&rig, settings, &allocators, report)?;
+        for &entry in workloads {
+            run_workload(&rig, settings(entry), &allocators, report)?;
         }
     }
     Ok(())

@@ -37,7 +37,7 @@ pub enum Workload {
     Sweep,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone, Copy)]
 pub struct Overrides {
     /// The bytes that each request asks for, or a range to draw from
     #[arg(long, value_name = "A[..B]")]
@@ -45,19 +45,19 @@ pub struct Overrides {
 
     /// Threads in each launch
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1 << 30))]
-    threads: Option<u32>,
+    pub threads: Option<u32>,
 
     /// Threads in each block
     #[arg(long, value_name = "N", default_value_t = 256, value_parser = value_parser!(u32).range(1..=1024))]
-    block: u32,
+    pub block: u32,
 
     /// The size of the heap, metadata included
     #[arg(long, value_name = "SIZE", value_parser = size::parse)]
-    heap: Option<usize>,
+    pub heap: Option<usize>,
 
     /// Timed rounds after the cold one
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1_000_000))]
-    rounds: Option<u32>,
+    pub rounds: Option<u32>,
 }
 
 /// Everything that decides one measurement.
@@ -72,7 +72,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn new(device: &Device, workload: Workload, overrides: &Overrides) -> Self {
+    pub fn new(device: &Device, workload: Workload, overrides: Overrides) -> Self {
         use Workload::*;
         const MIB: usize = 1 << 20;
         const GIB: usize = 1 << 30;
@@ -94,13 +94,19 @@ impl Settings {
             (true, Sweep) => (512, 64 * MIB),
             (true, _) => (4096, 64 * MIB),
         };
-        // A small card must also hold the tables and CUDA's own heap.
-        let heap = heap.min(device.total_memory() / 3);
+        let size = overrides.size.unwrap_or(size);
+        let threads = overrides.threads.unwrap_or(threads);
+        let needed = match workload {
+            Fixed | Mixed | Perm | Churn => 2 * threads as usize * size.max as usize,
+            _ => 0,
+        };
+        // The card must also hold the tables and CUDA's own heap.
+        let heap = heap.max(needed).min(device.total_memory() / 3);
         let rounds = if simulated { 2 } else { 7 };
         Self {
             workload,
-            size: overrides.size.unwrap_or(size),
-            threads: overrides.threads.unwrap_or(threads),
+            size,
+            threads,
             block: overrides.block,
             heap: overrides.heap.unwrap_or(heap),
             rounds: overrides.rounds.unwrap_or(rounds),
