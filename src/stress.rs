@@ -67,7 +67,7 @@ struct Row {
 enum Phase {
     /// The heap is about a third full, for so many rounds more.
     Roomy(u32),
-    /// Blocks pile up until a request gives null.
+    /// Blocks pile up until one request in a hundred gives null.
     Filling,
     /// One more round at out-of-memory. Then the surplus is freed.
     Full,
@@ -142,7 +142,9 @@ impl<'a> Stress<'a> {
             // outlive the wait below.
             unsafe { kernel.launch(stream, grid, arguments) }?;
         }
-        let ran_out = self.counts()?.nulls > before.nulls;
+        let after = self.counts()?;
+        // The rare large requests fail long before the heap is full.
+        let ran_out = (after.nulls - before.nulls) * 100 > after.allocations - before.allocations;
 
         self.phase = match self.phase {
             Phase::Roomy(rounds @ 2..) => Phase::Roomy(rounds - 1),

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use slabheap_kernels::audit::{GRANULE, Tally};
 
 use super::Bench;
 use super::allocator::Allocator::Slabheap;
 use super::row::{Measurement, Row, microseconds};
-use super::settings::{Settings, Workload};
+use super::settings::Workload;
 use crate::Refusal;
 use crate::blocks::{Blocks, Stamps, ensure_served, ensure_sound};
 use crate::report::{Report, rounded};
@@ -158,10 +158,13 @@ impl Bench<'_> {
         let mut found = self.allocate_and_free(Slabheap, &residents.batches)?;
         found.tally += self.evict(&mut residents)?.1;
         found.tally.misaligned += filled.misaligned;
-        let (fresh, verdict) = match percent_freed {
-            Some(_) => (Some(self.on_fresh_heap()?), ensure_served(found.tally)),
-            None => (None, ensure_refused(settings, found.tally)),
+        let verdict = match percent_freed {
+            // Which draws from a range find a hole is a matter of luck.
+            _ if !settings.size.is_fixed() => ensure_sound(found.tally),
+            Some(_) => ensure_served(found.tally),
+            None => ensure_refused(found.tally),
         };
+        let fresh = percent_freed.map(|_| self.on_fresh_heap()).transpose()?;
 
         let fresh_time = fresh.as_ref().and_then(|fresh| fresh.alloc.median());
         let times = found.alloc.median().zip(fresh_time);
@@ -183,10 +186,7 @@ impl Bench<'_> {
 }
 
 /// A heap that gave null for a size, with no free since, must go on giving null for it.
-fn ensure_refused(settings: Settings, tally: Tally) -> Result<()> {
-    ensure_sound(tally)?;
-    match tally.blocks {
-        1.. if settings.size.is_fixed() => Err(anyhow!("the heap gave null before it was full")),
-        _ => Ok(()),
-    }
+fn ensure_refused(tally: Tally) -> Result<()> {
+    ensure!(tally.blocks == 0, "the heap gave null before it was full");
+    ensure_sound(tally)
 }

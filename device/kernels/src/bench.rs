@@ -1,8 +1,9 @@
 //! The timed kernels, written once and compiled for the slab heap and its two baselines.
 
+use slabheap_device::atomic::{Order, Word};
 use slabheap_device::{Heap, kernel, thread, vendor};
 
-use crate::audit::Tally;
+use crate::audit::{Tally, is_aligned};
 use crate::random::Sizes;
 
 /// The blocks that each thread of a churn kernel allocates.
@@ -115,8 +116,17 @@ unsafe fn churn<A: Allocator, const CHECKED: bool>(
     let Some(thread) = entry(threads, 0) else {
         return;
     };
-    let mut found = Tally::default();
-    let mut nulls = 0u32;
+    // Faults are rare, so each is counted at once and no register holds a count.
+    // SAFETY: the caller's contract.
+    let count = |fault| unsafe { Word::at(fault).add(1, Order::Relaxed) };
+    // SAFETY: as above.
+    let [nulls, misaligned, overlaps] = unsafe {
+        [
+            &raw mut (*tally).nulls,
+            &raw mut (*tally).misaligned,
+            &raw mut (*tally).overlaps,
+        ]
+    };
     let mut held = [core::ptr::null_mut::<u32>(); CHURN_LIFETIME as usize];
     for step in 0..CHURN_BLOCKS + CHURN_LIFETIME {
         let id = thread.wrapping_mul(CHURN_BLOCKS).wrapping_add(step);
@@ -124,9 +134,9 @@ unsafe fn churn<A: Allocator, const CHECKED: bool>(
         if step < CHURN_BLOCKS {
             block = A::malloc(heap, sizes.of(id)).cast();
             if block.is_null() {
-                nulls += 1;
-            } else if CHECKED && !crate::audit::is_aligned(block as u64) {
-                found.misaligned += 1;
+                count(nulls);
+            } else if CHECKED && !is_aligned(block as u64) {
+                count(misaligned);
             } else {
                 // SAFETY: even the smallest block has room for a word.
                 unsafe { block.write(id) };
@@ -138,15 +148,12 @@ unsafe fn churn<A: Allocator, const CHECKED: bool>(
             // SAFETY: this thread allocated the block, and drops its pointer here.
             unsafe {
                 if CHECKED && oldest.read_volatile() != id.wrapping_sub(CHURN_LIFETIME) {
-                    found.overlaps += 1;
+                    count(overlaps);
                 }
                 A::free(heap, oldest.cast());
             }
         }
     }
-    found.nulls = nulls.into();
-    // SAFETY: the caller's contract.
-    unsafe { found.add_to(tally) };
 }
 
 macro_rules! table_kernels {
