@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 use slabheap_device::atomic::{Order, Word};
-use slabheap_device::{Heap, kernel, thread};
+use slabheap_device::{Heap, Warp, kernel, thread};
 
 use super::{free, malloc};
 use crate::audit::{GRANULE, Tally};
@@ -83,7 +83,14 @@ pub struct Trade {
 pub unsafe fn trade(heap: Heap, table: *mut u64, plan: Trade, tally: *mut Tally) {
     let mut found = Tally::default();
     let mut step = 0;
-    while step < plan.steps {
+    // SAFETY: all lanes come here, and meet again in each turn. Without that, a lane in lockstep
+    // could retry for ever while the lanes that hold the memory wait for it.
+    let mut warp = unsafe { Warp::all() };
+    loop {
+        warp = warp.split(step == plan.steps);
+        if step == plan.steps {
+            break;
+        }
         let key = |thread: u32| thread.wrapping_mul(plan.steps).wrapping_add(step);
         let shared = key(thread::index_1d() >> plan.alike_bits);
         let size = u64::from(plan.sizes[mix(!shared) as usize % 4].of(shared));
