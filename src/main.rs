@@ -2,6 +2,8 @@
 
 mod bench;
 mod blocks;
+mod check;
+mod devices;
 mod job;
 mod report;
 mod size;
@@ -45,6 +47,10 @@ Exit status: 0 for success, 1 for a failed check, 2 for bad usage or a back end 
 
 #[derive(Subcommand)]
 enum Command {
+    /// List the back end's devices, with their memory and capabilities
+    Devices,
+    /// Run the memory tests of TensorRT-LLM, hip-tests, Kokkos and rocSHMEM
+    Check,
     /// Time allocating and freeing, and measure how full a heap gets
     Bench(bench::Options),
     /// Allocate, trade and free blocks at random, verifying each
@@ -67,6 +73,8 @@ fn run(cli: &Cli, report: &mut Report) -> Result<()> {
     report.introduce(&device)?;
     match &cli.command {
         None => job::run(&device, &cli.job, report),
+        Some(Command::Devices) => devices::run(&device, report),
+        Some(Command::Check) => check::run(&device, report),
         Some(Command::Bench(options)) => bench::run(&device, options, report),
         Some(Command::Stress(options)) => stress::run(&device, options, cli.target.seed, report),
     }

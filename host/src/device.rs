@@ -76,7 +76,11 @@ impl Backend {
 }
 
 impl Device {
-    /// Opens device number `index` of a back end.
+    /// Opens device number `index` of a back end. A negative index does not compile:
+    ///
+    /// ```compile_fail,E0600
+    /// slabheap::Device::open(slabheap::Backend::Cpu, -1);
+    /// ```
     pub fn open(backend: Backend, index: usize) -> Result<Self> {
         backend.check_index(index)?;
         let driver: Arc<dyn Driver> = match backend {
@@ -158,7 +162,13 @@ impl Device {
         self.properties().warp_width
     }
 
-    /// Its bytes of device memory.
+    /// Its bytes of device memory. There is no output to leave null:
+    ///
+    /// ```compile_fail,E0061
+    /// # fn ask(device: &slabheap::Device) {
+    /// device.total_memory(std::ptr::null_mut::<usize>());
+    /// # }
+    /// ```
     pub fn total_memory(&self) -> usize {
         self.properties().total_memory
     }

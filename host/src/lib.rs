@@ -18,6 +18,7 @@ mod memory;
 mod module;
 mod properties;
 mod queue;
+pub mod raw;
 mod simulator;
 mod stream;
 

@@ -88,3 +88,21 @@ impl MemoryInfo {
         self.total.saturating_sub(self.free)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::MemoryInfo;
+
+    #[test]
+    fn free_above_total_counts_as_nothing_used() {
+        assert_eq!(MemoryInfo { free: 3, total: 10 }.used(), 7);
+        assert_eq!(
+            MemoryInfo {
+                free: 11,
+                total: 10
+            }
+            .used(),
+            0
+        );
+    }
+}

@@ -54,6 +54,11 @@ impl Stream {
         self.live_queue("a synchronisation")?.synchronize()
     }
 
+    /// Whether all its work is done. This does not wait.
+    pub fn is_idle(&self) -> Result<bool> {
+        self.live_queue("a query")?.is_idle()
+    }
+
     /// The queue, for an `operation` that cannot be part of a graph.
     #[inline]
     pub(crate) fn live_queue(&self, operation: &'static str) -> Result<&Arc<Queue>> {

@@ -3,6 +3,7 @@
 mod allocator;
 mod create;
 mod full;
+mod host;
 mod row;
 mod settings;
 mod speed;
@@ -135,6 +136,9 @@ fn run_workload(
 ) -> Result<()> {
     if settings.workload == Workload::Create {
         return create::run(rig, settings, report);
+    }
+    if settings.workload == Workload::Host {
+        return host::run(rig, settings.rounds, report);
     }
     let mut bench = Bench {
         rig,

@@ -35,6 +35,8 @@ pub enum Workload {
     Create,
     /// Double the size, the threads and the block in turn, and look for cliffs
     Sweep,
+    /// Host allocations, launches, copies and the write kernels, beside the driver's own calls
+    Host,
 }
 
 #[derive(Args, Clone, Copy)]
@@ -78,7 +80,7 @@ impl Settings {
         const GIB: usize = 1 << 30;
 
         let size = match workload {
-            Fixed | Fill | Create | Sweep => SizeRange::fixed(64),
+            Fixed | Fill | Create | Sweep | Host => SizeRange::fixed(64),
             Lane | Sieve | Holes | Crowded | Exhausted => SizeRange::fixed(256),
             Mixed | Perm => SizeRange::MIXED,
             Churn => SizeRange { min: 16, max: 512 },

@@ -10,27 +10,56 @@ use anyhow::{Context, Result};
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use slabheap::{Device, Image, Scheduling, Simulation, WarpWidth};
 
-/// Lists functions as cases: `pub const CASES: &[Case] = cases![one, another];`.
-macro_rules! cases {
-    ($($case:ident),* $(,)?) => { &[$((stringify!($case), $case)),*] };
-}
+use self::case::{Case, Skip, skip};
 
-/// Lists modules, each of which has a `CASES`.
-macro_rules! modules {
-    ($($module:ident),* $(,)?) => { &[$((stringify!($module), $module::CASES)),*] };
-}
-
-// The modules are declared here, below the macros that they use.
+// What `slabheap check` runs is tested from the same source.
+#[macro_use]
+#[path = "../../src/check/case.rs"]
+mod case;
+#[path = "../../src/check/fixture.rs"]
+mod fixture;
+#[path = "../../src/check/hip_advice.rs"]
+mod hip_advice;
+#[path = "../../src/check/hip_coherence.rs"]
+mod hip_coherence;
+#[path = "../../src/check/hip_pointers.rs"]
+mod hip_pointers;
+#[path = "../../src/check/hip_pools.rs"]
+mod hip_pools;
+#[path = "../../src/check/hip_range_attributes.rs"]
+mod hip_range_attributes;
+#[path = "../../src/check/hip_total_mem.rs"]
+mod hip_total_mem;
+#[path = "../../src/check/kokkos.rs"]
+mod kokkos;
+#[path = "../../src/check/tensorrt_llm.rs"]
+mod tensorrt_llm;
 
 mod arena;
+mod buffers;
+mod devices;
 mod heap_calls;
 mod heap_capacity;
 mod heap_model;
 mod heap_traffic;
 mod machine;
+mod pinned_pool;
 mod probe;
+mod streams;
 
 const MODULES: &[(&str, &[Case])] = modules![
+    devices,
+    buffers,
+    streams,
+    pinned_pool,
+    hip_advice,
+    hip_coherence,
+    hip_pointers,
+    hip_pools,
+    hip_range_attributes,
+    hip_total_mem,
+    kokkos,
+    tensorrt_llm,
     machine,
     arena,
     heap_calls,
@@ -40,19 +69,6 @@ const MODULES: &[(&str, &[Case])] = modules![
 ];
 
 static KERNELS: Image = include!(concat!(env!("OUT_DIR"), "/slabheap_kernels.rs"));
-
-/// A test's name and body.
-type Case = (&'static str, fn(&Device) -> Result<()>);
-
-/// The error by which a case reports itself as ignored.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Skip(&'static str);
-
-/// Ends a case that does not apply to its device: `return skip("needs CUDA");`.
-fn skip(reason: &'static str) -> Result<()> {
-    Err(Skip(reason).into())
-}
 
 fn main() -> Result<ExitCode> {
     let seed = std::env::var("SLABHEAP_SEED").map_or(Ok(0), |seed| seed.parse());

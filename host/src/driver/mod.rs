@@ -37,6 +37,8 @@ impl<T: Execution + Memory + Send + Sync> Driver for T {}
 pub(crate) trait Execution {
     /// Describes any device of this back end. `index` is in range.
     fn properties(&self, index: usize) -> Result<Properties>;
+    /// The vendor's driver and the context, on a GPU.
+    fn vendor_context(&self) -> Option<(&'static gpu::api::Api, Handle)>;
     fn synchronize(&self) -> Result<()>;
     fn set_vendor_heap_size(&self, bytes: usize) -> Result<()>;
 

@@ -115,6 +115,11 @@ impl<T: Pod, H: Holder> Elements<T, H> {
 }
 
 impl ManagedRange<'_> {
+    /// The bytes in a host page, which is what ranges are rounded to.
+    pub fn page_size() -> usize {
+        page_size::get()
+    }
+
     /// Sets or unsets a hint.
     pub fn advise(&self, advice: Advice) -> Result<()> {
         if let Advice::SetPreferredLocation(location)

@@ -10,8 +10,6 @@ use super::{DEVICE_COUNT, TOTAL_MEMORY, pointer};
 use crate::driver::Kind;
 use crate::{Coherence, Location};
 
-const PAGE: u64 = 4096;
-
 /// Fresh memory starts with this much rubbish, so that relying on zeros fails here too.
 const SCRIBBLED_BYTES: usize = 256 << 10;
 
@@ -48,7 +46,7 @@ pub(super) struct Page {
 impl Region {
     fn layout(&self) -> Option<Layout> {
         Some(
-            Layout::from_size_align(self.bytes, PAGE as usize)
+            Layout::from_size_align(self.bytes, page_size::get())
                 .ok()?
                 .pad_to_align(),
         )
@@ -122,5 +120,6 @@ impl AddressSpace {
 }
 
 fn page_numbers(range: Range<u64>) -> Range<u64> {
-    range.start / PAGE..range.end.div_ceil(PAGE)
+    let page = page_size::get() as u64;
+    range.start / page..range.end.div_ceil(page)
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::{Cpu, Stream, TOTAL_MEMORY};
+use crate::driver::gpu::api::Api;
 use crate::driver::{Execution, Handle, Work};
 use crate::simulator::{self, Entry, Program};
 use crate::{Error, Grid, Image, Properties, Result};
@@ -33,6 +34,10 @@ impl Execution for Cpu {
             total_memory: TOTAL_MEMORY,
             capabilities: self.capabilities,
         })
+    }
+
+    fn vendor_context(&self) -> Option<(&'static Api, Handle)> {
+        None
     }
 
     fn synchronize(&self) -> Result<()> {

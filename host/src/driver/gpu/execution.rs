@@ -4,7 +4,7 @@ use std::ffi::{CString, c_int, c_uint, c_void};
 use std::ptr;
 use std::time::Duration;
 
-use super::api::{NOT_FOUND, NOT_READY, call};
+use super::api::{Api, NOT_FOUND, NOT_READY, call};
 use super::{CAPTURE, Gpu, call_in_context, device_at, succeeded};
 use crate::driver::{Execution, Handle, Work};
 use crate::{Capabilities, Error, Grid, Image, Properties, Result};
@@ -58,6 +58,10 @@ impl Execution for Gpu {
                 memory_pools: attribute(MEMORY_POOLS_SUPPORTED)? != 0,
             },
         })
+    }
+
+    fn vendor_context(&self) -> Option<(&'static Api, Handle)> {
+        Some((self.api, self.context))
     }
 
     fn synchronize(&self) -> Result<()> {
