@@ -228,3 +228,39 @@ fn a_closed_stdout_is_no_error() {
     let output = run(on_cpu(&format!("bench fixed {SMALL}")).stdout(writer), 0);
     assert_eq!(output.stderr, b"");
 }
+
+#[test]
+fn devices_lists_each_with_its_memory() {
+    let rows = rows(&mut on_cpu("devices"), 0);
+    let indices: Vec<_> = rows.iter().map(|row| &row["device"]).collect();
+    assert_eq!(indices, [0, 1]);
+    for row in &rows {
+        assert!(number(row, "free_memory") <= number(row, "total_memory"));
+        assert_eq!(row["managed"], true);
+    }
+}
+
+#[test]
+fn check_passes_all_five_projects_tests() {
+    let rows = rows(&mut on_cpu("check"), 0);
+    assert!(rows.iter().all(|row| row["status"] == "pass"));
+    for (suite, case) in [
+        ("tensorrt-llm", "memory types"),
+        ("hip-range-attributes", "flags"),
+        ("hip-total-mem", "other device"),
+        ("kokkos", "coarse grain"),
+        ("rocshmem", "all threads once"),
+    ] {
+        let is_it = |row: &Value| row["suite"] == suite && row["case"] == case;
+        assert!(rows.iter().any(is_it), "no {suite}: {case}");
+    }
+}
+
+#[test]
+fn bench_host_times_calls_and_write_kernels() {
+    let rows = bench("host --rounds 1");
+    let row = |operation| rows.iter().find(|row| row["operation"] == operation);
+    assert!(number(row("launch").unwrap(), "slabheap_us") > 0.0);
+    assert!(row("launch").unwrap()["driver_us"].is_null());
+    assert!(row("verify").unwrap()["gb_per_s"].is_number());
+}
