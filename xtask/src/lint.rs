@@ -2,33 +2,41 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use slabheap_build::{Target, Toolchain};
 use xshell::{Shell, cmd};
 
+/// Runs every check, also after one has failed.
 pub fn check_all(shell: &Shell, device_toolchain: &Toolchain, target_dir: &Path) -> Result<()> {
-    cmd!(shell, "cargo fmt --all --check").run()?;
-    cmd!(
-        shell,
-        "cargo clippy --workspace --all-targets -- --deny warnings"
-    )
-    .run()?;
-    cmd!(shell, "cargo doc --workspace --no-deps")
-        .env("RUSTDOCFLAGS", "--deny warnings")
-        .run()?;
-
-    // Clippy also lints the kernels' dependencies within the workspace: the device crate.
+    let fmt = cmd!(shell, "cargo fmt --all --check");
+    let clippy = cmd!(shell, "cargo clippy --workspace --all-targets --keep-going");
+    let doc = cmd!(shell, "cargo doc --workspace --no-deps --keep-going");
+    let deny = ["--", "--deny", "warnings"];
+    let mut checks = vec![
+        ("rustfmt".to_owned(), fmt),
+        ("clippy".to_owned(), clippy.args(deny)),
+        ("rustdoc".to_owned(), doc.env("RUSTDOCFLAGS", "-Dwarnings")),
+    ];
     for target in Target::selected()? {
-        eprintln!("Linting the {target} image");
         let toolchain = match target {
             Target::Cpu => &Toolchain::host()?,
             _ => device_toolchain,
         };
         let build_dir = target_dir.join("slabheap").join(target.to_string());
-        toolchain
-            .cargo(shell, "clippy", &target, &build_dir)?
-            .args(["--package", "slabheap-kernels", "--", "--deny", "warnings"])
-            .run()?;
+        let clippy = toolchain.cargo(shell, "clippy", &target, &build_dir)?;
+        // Clippy also lints the kernels' dependencies within the workspace: the device crate.
+        let clippy = clippy.args(["--package", "slabheap-kernels"]).args(deny);
+        checks.push((format!("clippy for {target}"), clippy));
     }
+
+    let mut failed = Vec::new();
+    for (name, check) in checks {
+        eprintln!("== {name}");
+        if let Err(error) = check.quiet().run() {
+            eprintln!("{error}");
+            failed.push(name);
+        }
+    }
+    ensure!(failed.is_empty(), "failed: {}", failed.join(", "));
     Ok(())
 }
