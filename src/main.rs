@@ -12,7 +12,7 @@ mod target;
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Parser, Subcommand};
 use slabheap::Image;
 
@@ -69,6 +69,10 @@ impl Refusal {
 }
 
 fn run(cli: &Cli, report: &mut Report) -> Result<()> {
+    ensure!(
+        cli.command.is_none() || cli.job.skip_write.is_none(),
+        Refusal::new("--skip-write is for the main job, which takes no command")
+    );
     let device = cli.target.open()?;
     report.introduce(&device)?;
     match &cli.command {

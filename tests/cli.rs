@@ -203,6 +203,7 @@ fn bad_usage_is_refused_with_its_cause() {
         ("bench fixed --heap 0", "cannot create a heap"),
         ("stress --heap 1000t", "cannot create a heap"),
         ("stress --seconds=-1", "--seconds"),
+        ("--skip-write 0 stress", "main job"),
         ("--warp-width 16", "--warp-width"),
         ("--device 99", "99"),
     ] {

@@ -18,7 +18,7 @@ use crate::size::SizeRange;
 pub struct Options {
     /// In the main job, have this thread skip its write, to see the checks fail
     #[arg(long, value_name = "THREAD")]
-    skip_write: Option<u64>,
+    pub skip_write: Option<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
