@@ -53,10 +53,16 @@ impl Lanes {
         Lanes(self.0 & other.0)
     }
 
-    /// How many consecutive lanes directly above the calling one are in the set.
+    /// The set seen from the calling lane, which is bit 0, up to 31 lanes above it.
     #[inline(always)]
-    pub(crate) fn run_above(self) -> u32 {
-        (self.0 >> Warp::lane() >> 1).trailing_ones()
+    pub(crate) fn seen_from_here(self) -> u32 {
+        Lanes(self.0 >> Warp::lane()).bits() as u32
+    }
+
+    /// The lanes just above those of the set.
+    #[inline(always)]
+    pub(crate) fn successors(self) -> Lanes {
+        Lanes(self.0 << 1)
     }
 
     #[inline(always)]

@@ -318,16 +318,14 @@ fn the_checker_notices_any_damaged_word(device: &Device) -> Result<()> {
     );
     let pool = [
         layout.pool(0),
-        layout.pool_index().count,
-        layout.pool_index().node(0),
-        control::LARGE_CENSUS,
+        control::POOL_WEIGHT,control::LARGE_CENSUS,
     ];
     let slab = [
         layout.page(page),
         layout.page(0),
         layout.row(page, 0),
         layout.row(0, 0),
-        layout.hole_index(class).count,
+        layout.hole_count(class, page),
     ];
     for word in [
         0,

@@ -34,6 +34,8 @@ unsafe extern "unadjusted" {
     safe fn nanosleep(nanoseconds: u32);
     #[link_name = "llvm.nvvm.rcp.approx.ftz.f"]
     safe fn reciprocal(value: f32) -> f32;
+    #[link_name = "llvm.nvvm.fma.rz.f"]
+    safe fn fma_towards_zero(a: f32, b: f32, c: f32) -> f32;
 }
 
 /// Read anew at each use. LLVM would read these once and keep them in registers throughout.
@@ -141,11 +143,13 @@ pub fn opaque_pointer<T>(mut pointer: *mut T) -> *mut T {
     pointer
 }
 
-/// Exact for a dividend below 2^21, in a third of the instructions of integer division.
+/// Exact for a dividend below 2^21, in a quarter of the instructions of integer division.
 #[inline(always)]
 pub fn divide_small(dividend: u32, divisor: u32) -> u32 {
-    // SAFETY: the divisor is at least 1, so the quotient is finite and in range.
-    unsafe { ((dividend as f32 + 0.5) * reciprocal(divisor as f32)).to_int_unchecked() }
+    // Adding 2^23 leaves the whole part in the mantissa, and saves a slow conversion.
+    const BIAS: f32 = (1 << 23) as f32;
+    let inverse = reciprocal(opaque(divisor) as f32);
+    fma_towards_zero(opaque(dividend) as f32 + 0.5, inverse, BIAS).to_bits() - BIAS.to_bits()
 }
 
 /// One instruction on a generic address of global memory, which it knows as `global`.

@@ -1,101 +1,89 @@
-//! The fast path: drawing a ticket from a cursor.
+//! The fast path: drawing a ticket from a cursor. Every instruction here shows in the benchmarks.
 
 use core::ptr::null_mut;
 
 use super::Heap;
-use super::request::{Need, Progress, Step, Turn};
+use super::request::{Progress, Step};
 use crate::arch::{self, divide_small};
 use crate::atomic::Order::{Acquire, Relaxed};
 use crate::bits::low32;
-use crate::layout::{Class, Cursor, Row, Source, WAYS};
-use crate::{Lanes, Warp, thread};
+use crate::layout::{Class, Cursor, Row, WAYS};
+use crate::{Warp, thread};
 
-/// A group of this many lanes empties a cursor so fast that its multiprocessor uses several.
-pub(super) const CROWD: u32 = 16;
+/// A group that asks for this many bytes empties a cursor so fast that its multiprocessor uses
+/// several.
+const TORRENT: u32 = 16 << 10;
+
+/// One lane's ticket.
+#[derive(Clone, Copy)]
+pub(super) struct Draw {
+    /// Null unless the ticket owned a slot.
+    pub block: *mut u8,
+    /// The cursor before the lane's group drew from it.
+    cursor: Cursor,
+    shard: u32,
+    /// The lanes of the group.
+    lanes: u32,
+    /// Those that are not below this one.
+    lanes_from_here: u32,
+}
+
+impl Draw {
+    /// Negative if the cursor had too few.
+    #[inline(always)]
+    fn ticket(self) -> i32 {
+        self.cursor.left() - self.lanes_from_here as i32
+    }
+
+    /// What the lane is to do, if it has no block.
+    #[inline(always)]
+    pub fn errand(self) -> Progress {
+        let (step, flag) = if self.ticket() >= 0 {
+            (Step::Hole, if self.cursor.is_starved() { Progress::STARVED } else { 0 })
+        } else if self.cursor.left() < 0 {
+            (Step::Wait, 0)
+        } else {
+            // Multiprocessor ids can change, so only the lane that drew is sure of the shard.
+            (Step::Pages, if self.lanes_from_here == self.lanes { Progress::TAKES_PAGES } else { 0 })
+        };
+        Progress::new(step, self.shard, self.lanes).with(flag)
+    }
+}
 
 impl Heap {
-    /// Draws with one atomic for each group of lanes with the same heap and class. A large
-    /// request has no cursor, and finds it as if empty.
+    /// Draws with one atomic for each group of lanes with the same heap and class. `last` is the
+    /// number of the last granule that the block needs.
     #[inline(always)]
-    pub(super) fn draw(&self, warp: Warp, need: Need, progress: Progress) -> Turn {
-        let (class, is_large) = (need.role.slab_class(), need.role.opaque().is_large());
-        // Heaps lie further apart than any class has granules.
-        let group = warp
-            .peers64(self.metadata as u64 + u64::from(if is_large { 0 } else { class.granules() }));
-        let way = if group.count() >= CROWD {
-            arch::warp_slot() % WAYS
-        } else {
-            0
-        };
-        // The ids can change at any moment, and a group must agree on its shard.
-        let shard = warp.shuffle(self.shard(way), group.leader());
-        let cursor = Cursor(warp.once_per(
-            group,
-            #[inline(always)]
-            || {
-                if is_large {
-                    0
-                } else {
-                    self.word(self.layout.cursor(shard, class))
-                        .fetch_add(Cursor::draw(group.count()), Acquire)
-                }
-            },
-        ));
-        let ticket = cursor.left() - (group.count() - group.rank()) as i32;
+    pub(super) fn draw(&self, warp: Warp, last: u32) -> Draw {
+        let (class, number) = Class::with_number(last);
+        // A heap's metadata starts on a cache line, which leaves room for the number.
+        let group = warp.peers64(self.metadata as u64 | u64::from(number));
+        let (lanes, rank) = (group.count(), group.rank());
+        let way = if Self::is_torrent(class, lanes) { arch::warp_slot() % WAYS } else { 0 };
+        let shard = thread::multiprocessor().wrapping_add(way * self.layout.multiprocessors()) & (self.layout.shards() - 1);
+        let word = self.word(self.layout.numbered_cursor(shard, number));
+        let cursor = Cursor(warp.once_per(group, || word.fetch_add(Cursor::draw(lanes), Acquire)));
+        let mut draw = Draw { block: null_mut(), cursor, shard, lanes, lanes_from_here: lanes - rank };
 
-        let mut turn = (Progress::START.then(Step::Finish), null_mut());
-        if let (Source::Slabs { first, pages }, 0..) = (cursor.source(), ticket) {
-            turn.1 = self.issue(class, first, pages, ticket as u32, group);
-        } else {
-            let empty = if cursor.left() < 0 {
-                Step::Wait
-            } else {
-                Step::Pages
-            };
-            let refills = if (ticket == -1 && cursor.left() >= 0) || is_large {
-                Progress::REFILLS
-            } else {
-                0
-            };
-            let starved = if cursor.source() == (Source::Holes { starved: true }) {
-                Progress::STARVED
-            } else {
-                0
-            };
-            turn.0 = progress.drawn(
-                shard,
-                if ticket < 0 { empty } else { Step::Hole },
-                refills | starved,
-            );
+        if (draw.ticket() >= 0) & (cursor.slots() != 0) {
+            let slab = divide_small(draw.ticket() as u32, cursor.slots());
+            let (page, slot) = (cursor.page(slab), draw.ticket() as u32 - slab * cursor.slots());
+            let bit = slot % Row::SLOTS;
+            // The group's tickets are consecutive, so the first lane in each row marks them all
+            // live, and nobody waits for the result.
+            if (bit == 0) | (rank == 0) {
+                let marked = low32(draw.lanes_from_here.min(cursor.slots() - slot).min(Row::SLOTS)) << bit;
+                self.word(self.layout.row(page, slot / Row::SLOTS)).or(Row::new(marked, marked).0, Relaxed);
+            }
+            draw.block = self.address(page, slot * class.size());
         }
-        // One lane may have marked the others' blocks live, and that must precede their frees.
+        // The marks must precede the other lanes' frees.
         warp.sync();
-        turn
+        draw
     }
 
     #[inline(always)]
-    fn shard(&self, way: u32) -> u32 {
-        let id =
-            thread::multiprocessor().wrapping_add(way * self.layout.multiprocessors()) & 0xf_ffff;
-        id - divide_small(id, self.layout.shards()) * self.layout.shards()
-    }
-
-    /// Makes the slot of `ticket` live. The group's tickets are consecutive, so the first lane in
-    /// each row marks them all, and nobody waits for the result.
-    #[inline(always)]
-    fn issue(&self, class: Class, first: u32, pages: u32, ticket: u32, group: Lanes) -> *mut u8 {
-        let slots = self.layout.slab_slots(class, pages);
-        let slab = divide_small(ticket, slots);
-        let (page, slot) = (first + slab * pages, ticket - slab * slots);
-        let bit = slot % Row::SLOTS;
-        if bit == 0 || group.rank() == 0 {
-            let count = (group.count() - group.rank())
-                .min(slots - slot)
-                .min(Row::SLOTS);
-            let marked = low32(count) << bit;
-            self.word(self.layout.row(page, slot / Row::SLOTS))
-                .or(Row::new(marked, marked).0, Relaxed);
-        }
-        self.address(page, slot * class.size())
+    pub(super) fn is_torrent(class: Class, lanes: u32) -> bool {
+        class.size() * lanes >= TORRENT
     }
 }

@@ -4,7 +4,6 @@ use super::Heap;
 use crate::Warp;
 use crate::atomic::Order::Relaxed;
 use crate::atomic::{Word, fence};
-use crate::bits::low32;
 use crate::layout::{Class, Page, Role, Row, Tally, control};
 
 /// Where a pointer leads.
@@ -50,34 +49,30 @@ impl Heap {
         let slot = self.slot_at(block, role);
 
         // Lanes that free consecutive slots of a row leave it to the first of them.
-        let place = self.row_of(slot).as_ptr() as u64 * 4 + u64::from(slot.bit());
-        let key = if slot.exists { place } else { 0 };
-        let neighbour = Warp::lane().wrapping_sub(1);
-        let adjoins = warp.shuffle64(key, neighbour).wrapping_add(1) == key;
-        let follows = adjoins & warp.lanes().contains(neighbour) & (slot.bit() != 0) & slot.exists;
-        let followers = warp.ballot(follows);
-        if !slot.exists {
-            self.record_bad_free(block, 1);
-        } else if !follows {
-            self.free_slots(block, slot, followers.run_above() + 1);
+        let row = self.row_of(slot);
+        let key = if slot.exists { row.as_ptr() as u64 * 4 + u64::from(slot.bit()) } else { 0 };
+        let adjoins = warp.shuffle64(key, Warp::lane().wrapping_sub(1)).wrapping_add(1) == key;
+        let followers = warp.ballot(adjoins & (slot.bit() != 0)).and(warp.lanes().successors()).seen_from_here();
+        if followers & 1 != 0 {
+            return;
         }
-    }
+        let run = followers | 1;
+        let freed = (run & !run.wrapping_add(1)) << slot.bit();
+        let old = Row(if slot.exists { row.fetch_and(!Row::new(0, freed).0, Relaxed) } else { 0 });
 
-    /// Frees `count` slots of one row, of which `slot` at `block` is the first.
-    #[inline(always)]
-    fn free_slots(&self, block: *mut u8, slot: Slot, count: u32) {
-        let freed = low32(count) << slot.bit();
-        let old = Row(self.row_of(slot).fetch_and(!Row::new(0, freed).0, Relaxed));
         let not_live = freed & !old.live();
         if not_live != 0 {
             let skipped = u64::from(not_live.trailing_zeros() - slot.bit());
-            let first = block.wrapping_add((skipped * self.layout.slot_size(slot.role)) as usize);
+            let first = block.wrapping_add((skipped * self.layout.slot_size(slot.role.opaque())) as usize);
             self.record_bad_free(first, not_live.count_ones());
         }
-        let mask = Row::mask(slot.row(), self.layout.slots(slot.role));
-        let change = Row::new(old.issued(), old.live() & !freed).tally(mask) - old.tally(mask);
-        if change != Tally::ZERO {
-            self.settle(slot.page, change);
+        let new = Row::new(old.issued(), old.live() & !freed);
+        if new != old && (old.holes() == 0 || new.live() == 0) {
+            let mask = Row::mask(slot.row(), self.layout.slots(slot.role));
+            let change = new.tally(mask) - old.tally(mask);
+            if change != Tally::ZERO {
+                self.settle(slot.page, change);
+            }
         }
     }
 
@@ -136,11 +131,12 @@ impl Heap {
             page -= distance;
             role = self.role(page);
         }
-        let within = (offset as u32).wrapping_sub(page << shift);
-        // Any class puts slot 0 at the start, which is all that a large block has.
+        let within = (offset as u32).wrapping_sub(page.wrapping_mul(self.layout.page_size()));
+        // Any class will do for a large block. A number past the last slot still lies in the
+        // slab's own rows, where it is never live.
         let class = role.class().unwrap_or(Class::SMALLEST);
         let number = class.slots_in(within);
-        let exists = (number * class.size() == within) & (number < self.layout.slots(role));
+        let exists = (number.wrapping_mul(class.size()) == within) & role.starts_span() & (within < self.layout.page_size() || role.class().is_some());
         Slot {
             exists,
             page,

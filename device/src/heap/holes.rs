@@ -6,8 +6,8 @@ use super::Heap;
 use super::request::{Progress, Step, Turn};
 use crate::arch::{self, divide_small, opaque};
 use crate::atomic::Order::{Acquire, Relaxed};
-use crate::bits::{Maybe, below, nth_set, scramble};
-use crate::layout::{Class, Cursor, Page, Role, Row, Source, Tally, Verdict, control};
+use crate::bits::{below, nth_set, scramble};
+use crate::layout::{Class, Cursor, HOLE_COUNT_PARTS, Page, Role, Row, Tally, Verdict, control};
 use crate::{Lanes, Warp, thread};
 
 /// A hole that a lane has taken, and what that did to its row, in one register.
@@ -35,16 +35,21 @@ impl Heap {
         scramble(thread::clock() as u32 ^ thread::multiprocessor() << 22 ^ arch::warp_slot() << 16)
     }
 
+    /// A random node of the class's index, which is a slab unless the index is stale or empty.
     #[inline(always)]
-    pub(super) fn random_slab_with_holes(&self, class: Class, mut random: u32) -> Maybe {
-        self.pick(
-            self.layout.hole_index(class),
-            #[inline(always)]
-            |bits, _| {
-                random = scramble(random);
-                nth_set(bits, below(random, bits.count_ones()))
-            },
-        )
+    pub(super) fn random_node(&self, class: Class, mut random: u32) -> u32 {
+        self.descend(self.layout.hole_index(class), #[inline(always)] |bits, _| {
+            random = scramble(random);
+            nth_set(bits, below(random, bits.count_ones()))
+        })
+    }
+
+    /// Whether any slab of the class has holes. The index only helps to find them.
+    #[inline(always)]
+    pub(super) fn has_holes(&self, class: Class) -> bool {
+        let first = self.layout.hole_count(class, 0);
+        let count = |part| self.word(first + part * Class::COUNT).load(Relaxed) as i32;
+        (0..HOLE_COUNT_PARTS).fold(0, |most, part| count(part).max(most)) > 0
     }
 
     /// Lanes go to a random slab together, pin it once, and spread over its rows, so that a warp
@@ -55,35 +60,30 @@ impl Heap {
         let party = (self.layout.slab_slots(class, 1) / 4).max(1);
         let random = warp.shuffle(Self::seed(), warp.lanes().leader());
         let random = scramble(random ^ class.granules() << 8 ^ divide_small(Warp::lane(), party));
-        let slab = self.random_slab_with_holes(class, random).get();
-        let warp = warp.split(slab.is_some());
-        let Some(page) = slab else {
-            return (self.after_no_hole(class, progress), null_mut());
-        };
-
-        let group = warp.peers(page);
+        let node = self.random_node(class, random);
+        let group = warp.peers64(u64::from(class.granules()) << 32 | u64::from(node));
+        let slab = Self::item(self.layout.hole_index(class), node).get();
         let pin = Page::new(Role::NONE, Tally::PIN).0;
-        let pinned = Page(warp.once_per(group, || {
-            self.word(self.layout.page(page)).fetch_add(pin, Acquire)
-        }));
-        let taken = if pinned.has_holes_of(class) {
-            self.take_hole_in_slab(page, self.layout.slots(pinned.role()), group, random)
-        } else {
-            Taken::NONE
-        };
+        let pinned = Page(warp.once_per(group, #[inline(always)] || slab.map_or(0, |page| self.word(self.layout.page(page)).fetch_add(pin, Acquire))));
+        let page = || opaque(node).wrapping_sub(self.layout.hole_index(class).first_item);
+        let usable = pinned.has_holes_of(class);
+        let taken = if usable { self.take_hole_in_slab(page(), self.layout.slots(pinned.role()), group, random) } else { Taken::NONE };
+
         let rows_filled = warp.ballot(taken.has(Taken::LAST)).and(group).count();
         let rows_used = warp.ballot(taken.has(Taken::FIRST)).and(group).count();
         if group.rank() == 0 {
-            self.settle(
-                page,
-                Tally::new(0, rows_used) - Tally::new(rows_filled, 0) - Tally::PIN,
-            );
+            let change = Tally::new(0, rows_used) - Tally::new(rows_filled, 0) - Tally::PIN;
+            let is_full = slab.is_some() && self.settle(page(), change);
+            if is_full || !usable {
+                let word = |page| self.word(self.layout.page(page));
+                self.prune(self.layout.hole_index(class), opaque(node), word, |word| Page(word).has_holes_of(class));
+            }
         }
+        warp.sync();
         if Taken(opaque(taken.0)).has(Taken::SOME) {
-            (
-                progress.then(Step::Finish),
-                self.address(page, opaque(taken.0) % Taken::SOME * class.size()),
-            )
+            (progress.then(Step::Finish), self.address(page(), opaque(taken.0) % Taken::SOME * class.size()))
+        } else if node == 0 {
+            (self.after_no_hole(class, progress), null_mut())
         } else {
             arch::spin();
             (progress, null_mut())
@@ -137,7 +137,7 @@ impl Heap {
     fn after_no_hole(&self, class: Class, progress: Progress) -> Progress {
         // The verdict first: the holes that its sweep made are then in the count.
         let verdict = Verdict(self.word(control::VERDICT).load(Acquire));
-        if self.count(self.layout.hole_index(class)) > 0 {
+        if self.has_holes(class) {
             arch::spin();
             return progress;
         }
@@ -150,7 +150,7 @@ impl Heap {
         // There may be pages, so the remaining tickets for holes are a waste of time.
         let word = self.word(self.layout.cursor(progress.shard(), class));
         let cursor = Cursor(word.load(Relaxed));
-        if matches!(cursor.source(), Source::Holes { .. }) && cursor.left() > 0 {
+        if cursor.slots() == 0 && cursor.left() > 0 {
             word.compare_exchange(cursor.0, 0, Relaxed);
         }
         progress.then(Step::Draw)

@@ -1,75 +1,64 @@
 //! Concurrent use of an [`Index`].
+//!
+//! Adding is on the path of `free`, so it takes no fence, and removing bears the cost. An adder
+//! changes the child by an acquiring update and then sets its bit. A remover clears the bit and
+//! then reads the child by a releasing update. Whichever of the two updates of the child is second
+//! sees the other, so the bit of a member always ends up set.
 
 use super::Heap;
 use crate::arch::opaque;
-use crate::atomic::Order::{AcqRel, Relaxed};
+use crate::atomic::Order::{AcqRel, Acquire, Relaxed};
+use crate::atomic::Word;
 use crate::bits::Maybe;
 use crate::layout::Index;
 
 impl Heap {
-    /// How many members `index` has. Decisions rest on this; the tree only helps to find them.
+    /// Walks down from the root, asking `choose` for one set bit of each node and telling it
+    /// whether the node is the last. Ends at an item, or at a node that turns out empty.
     #[inline(always)]
-    pub(super) fn count(&self, index: Index) -> i32 {
-        self.word(index.count).load(Relaxed) as i32
-    }
-
-    /// Walks down to a member, asking `choose` for one set bit of each node and telling it whether
-    /// the node is the last. The answer is a hint: it may be stale, or none during an update.
-    #[inline(always)]
-    pub(super) fn pick(&self, index: Index, mut choose: impl FnMut(u64, bool) -> u32) -> Maybe {
+    pub(super) fn descend(&self, index: Index, mut choose: impl FnMut(u64, bool) -> u32) -> u32 {
         let mut node = 0;
         while node < index.first_item {
-            let bits = self.word(index.node(node)).load(Relaxed);
+            let bits = self.word(index.root + node).load(Relaxed);
             if bits == 0 {
-                return Maybe::NONE;
+                break;
             }
             let first_child = node * 64 + 1;
             node = first_child + choose(bits, first_child >= index.first_item);
         }
-        Maybe::some(node - index.first_item)
+        node
     }
 
-    /// Counts the member that the caller has just made or ended. [`Self::mend`] must follow.
+    /// The item that `node` stands for, if it is one.
     #[inline(always)]
-    pub(super) fn recount(&self, index: Index, joined: bool) {
-        self.word(index.count)
-            .add(if joined { 1 } else { u64::MAX }, Relaxed);
+    pub(super) fn item(index: Index, node: u32) -> Maybe {
+        if node < index.first_item { Maybe::NONE } else { Maybe::some(node - index.first_item) }
     }
 
-    /// Brings the tree up to date for `item`, starting from the guess that it is `present`.
-    ///
-    /// Updates of one bit can land out of order. So each is followed by a look at what the bit
-    /// stands for, and the update that lands last has seen every change and puts the bit right.
+    /// Sets the bits above `node`, which the caller has made non-empty by an acquiring update.
     #[inline(always)]
-    pub(super) fn mend(
-        &self,
-        index: Index,
-        item: u32,
-        mut present: bool,
-        is_member: impl Fn() -> bool,
-    ) {
-        let mut node = index.first_item + item;
-        let mut parent_flipped = false;
-        loop {
-            let (parent, bit) = Index::parent(opaque(node));
-            let word = self.word(index.node(parent));
-            parent_flipped |= if present {
-                word.fetch_or(bit, AcqRel) == 0
-            } else {
-                word.fetch_and(!bit, AcqRel) == bit
-            };
-            let truth = if opaque(node) >= index.first_item {
-                is_member()
-            } else {
-                self.word(index.node(opaque(node))).load(Relaxed) != 0
-            };
-            if truth != present {
-                present = truth;
-            } else if parent_flipped && node > 64 {
-                (node, parent_flipped) = (Index::parent(opaque(node)).0, false);
-            } else {
+    pub(super) fn insert(&self, index: Index, mut node: u32) {
+        while node != 0 {
+            let (parent, bit) = Index::parent(node);
+            if self.word(index.root + parent).fetch_or(bit, Acquire) != 0 {
                 return;
             }
+            node = parent;
+        }
+    }
+
+    /// Clears the bit of `node` if it is empty. An item is if `is_member` says so of its `word`.
+    #[inline(always)]
+    pub(super) fn prune(&self, index: Index, node: u32, word: impl Fn(u32) -> Word, is_member: impl Fn(u64) -> bool) {
+        if node == 0 {
+            return;
+        }
+        let (parent, bit) = Index::parent(node);
+        self.word(index.root + parent).and(!bit, Relaxed);
+        let item = Self::item(index, opaque(node)).get();
+        let now = item.map_or_else(|| self.word(index.root + node), word).fetch_or(0, AcqRel);
+        if if item.is_some() { is_member(now) } else { now != 0 } {
+            self.insert(index, opaque(node));
         }
     }
 }

@@ -17,7 +17,7 @@ mod sweep;
 
 use core::ptr::null_mut;
 
-use request::Need;
+use request::{Need, Progress};
 
 use crate::arch::opaque_pointer;
 use crate::atomic::Order::Relaxed;
@@ -63,31 +63,38 @@ impl Heap {
     /// up to 64 KiB.
     #[inline(always)]
     pub fn malloc_aligned(&self, size: usize, align: usize) -> *mut u8 {
-        if size == 0 || !align.is_power_of_two() || align > MAX_ALIGN {
+        if !align.is_power_of_two() || align > MAX_ALIGN {
             return null_mut();
         }
-        let last_byte = (size - 1) | (align - 1);
+        let last_byte = size.wrapping_sub(1) | (align - 1);
         let is_small = last_byte < self.layout.largest_class() as usize
-            && (align <= GRANULE || align as u64 <= self.layout.bytes_in(1));
-        let role = if is_small {
-            Role::slab(Class::of(last_byte as u32 + 1), 0)
-        } else {
-            Role::large(self.layout.pages_for(size as u64))
-        };
-        let align_pages = if align <= GRANULE {
-            0
-        } else {
-            align as u32 >> self.layout.page_shift()
-        };
-        let fits = size as u64 <= self.layout.data_size();
-        let block = if fits {
-            self.serve(Need { role, align_pages })
-        } else {
-            null_mut()
-        };
-        if block.is_null() {
+            && (align <= GRANULE || align as u32 <= self.layout.page_size());
+        // SAFETY: the lanes make the same calls, and part only where `split` says so.
+        let warp = unsafe { Warp::active() };
+        let (mut block, mut progress) = (null_mut(), Progress::large());
+        if is_small {
+            // SAFETY: as above.
+            let draw = self.draw(unsafe { Warp::active() }, (last_byte / GRANULE) as u32);
+            block = draw.block;
+            if block.is_null() {
+                progress = draw.errand();
+            }
+        }
+        if warp.ballot(block.is_null()).is_empty() {
+            return block;
+        }
+
+        let is_pending = block.is_null() && size.wrapping_sub(1) < self.layout.data_size() as usize;
+        let pending = warp.split(is_pending);
+        if is_pending {
+            let role = if is_small { Role::slab(Class::of(last_byte as u32 + 1), 0) } else { Role::large(self.layout.pages_for(size as u64)) };
+            let align_pages = if align <= GRANULE { 0 } else { align as u32 >> self.layout.page_shift() };
+            block = self.persist(pending, Need { role, align_pages }, progress);
+        }
+        if block.is_null() && size != 0 {
             self.record_failure(size as u64);
         }
+        warp.sync();
         block
     }
 
@@ -184,8 +191,7 @@ impl Heap {
     /// The address `bytes` into `page`.
     #[inline(always)]
     fn address(&self, page: u32, bytes: u32) -> *mut u8 {
-        self.data
-            .wrapping_add(self.layout.bytes_in(page) as usize + bytes as usize)
+        self.data.wrapping_add(self.layout.bytes_in(page) as usize).wrapping_add(bytes as usize)
     }
 
     /// Those of `warp` that are working on this heap.

@@ -3,12 +3,13 @@
 use core::ptr::null_mut;
 
 use super::Heap;
-use super::cursor::CROWD;
 use super::pool::{Run, round_down};
+use super::refill::BY_INDEX;
 use super::request::{Need, Progress, Step, Turn};
 use crate::Warp;
 use crate::arch::opaque;
 use crate::atomic::Order::Relaxed;
+use crate::bits::Maybe;
 use crate::layout::{Role, Verdict, control};
 
 /// The try that scans the whole pool for a regular place. Earlier ones look near a hint.
@@ -16,183 +17,137 @@ pub(super) const WHOLE_POOL: u32 = 8;
 /// The try, made only after a sweep, that accepts any place.
 pub(super) const ANYWHERE: u32 = 9;
 
-/// How a try went for a lane that made one.
-#[derive(Clone, Copy)]
-struct Attempt {
-    /// The pages that it went for.
-    wanted: Run,
-    /// How many of them it got, from the first on.
-    got: u32,
+/// All that a try needs to know, fetched at once so that it costs a single round trip.
+#[derive(Clone, Copy, Default)]
+struct Outlook {
+    /// Pages to go for.
+    len: u32,
     /// The length of a regular slab.
     slab_pages: u32,
-    next: Progress,
+    ticket: u64,
+    verdict: u32,
+    free_pages: i32,
+    /// One part of the count of the class's slabs with holes.
+    with_holes: i32,
 }
 
-impl Attempt {
-    #[inline(always)]
-    fn without_pages(next: Progress) -> Self {
-        Self {
-            wanted: Run::NONE,
-            got: 0,
-            slab_pages: 0,
-            next,
-        }
-    }
+/// How a try went.
+#[derive(Clone, Copy)]
+struct Attempt {
+    taken: Run,
+    next: Progress,
 }
 
 impl Heap {
     #[inline(always)]
     pub(super) fn try_for_pages(&self, warp: Warp, need: Need, progress: Progress) -> Turn {
-        let key = || {
-            if need.role.opaque().is_large() {
-                u32::MAX - Warp::lane()
-            } else {
-                progress.shard() << 16 | need.role.slab_class().granules()
-            }
-        };
-        let crowded = warp.peers(key()).count() >= CROWD;
+        let takes = || progress.has(Progress::TAKES_PAGES);
+        let outlook = if takes() { self.outlook(need, progress) } else { Outlook::default() };
         self.enter_gate(warp);
-        let own = if progress.has(Progress::REFILLS) {
-            self.attempt(need, progress, crowded)
-        } else {
-            Attempt::without_pages(progress)
-        };
+        let Attempt { taken, mut next } = if takes() { self.attempt(need, progress, outlook) } else { Attempt { taken: Run::NONE, next: progress } };
 
-        // Regular slabs are set up by the whole group. Anything else is the lane's own block.
-        let is_private = need.role.opaque().is_large() || progress.tries() == ANYWHERE;
-        let group = warp.peers(key());
-        let refiller = warp
-            .ballot(progress.has(Progress::REFILLS))
-            .and(group)
-            .leader();
-        let shared = Run {
-            first: warp.shuffle(own.wanted.first, refiller),
-            len: warp.shuffle(if is_private { 0 } else { own.got }, refiller),
-        };
-        let pages = warp.shuffle(own.slab_pages, refiller);
-        let tries_again = warp.ballot(own.next.is(Step::Pages)).contains(refiller);
-        let next = if progress.has(Progress::REFILLS) || tries_again {
-            own.next
-        } else {
-            progress.then(Step::Draw)
-        };
+        // Regular slabs are made by the whole group. Anything else is the lane's own block.
+        let is_private = next.is(Step::Finish);
+        let class = need.role.slab_class();
+        let key = if need.role.opaque().is_large() { u32::MAX - Warp::lane() } else { next.shard() << 16 | class.granules() };
+        let group = warp.peers(key);
+        // Divergence or changing ids can leave a group without its taker.
+        let takers = warp.ballot(next.has(Progress::TAKES_PAGES)).and(group);
+        let taker = if takers.is_empty() { Warp::lane() } else { takers.leader() };
+        let shared = Run { first: warp.shuffle(taken.first, taker), len: warp.shuffle(if is_private { 0 } else { taken.len }, taker) };
+        let pages = warp.shuffle(outlook.slab_pages, taker);
+        let tries_again = warp.ballot(next.is(Step::Pages)).and(takers);
         warp.sync();
-        self.make_slabs(group, need.role.slab_class(), pages, shared);
+        if shared.len != 0 {
+            self.make_slabs(group, class, pages, shared);
+        }
         warp.sync();
 
-        let first = own.wanted.first;
-        if own.got != 0 {
-            if is_private {
-                self.make_private(
-                    first,
-                    need.class()
-                        .map_or(need.role.opaque(), |class| Role::slab(class, own.got)),
-                );
-            } else {
-                self.publish_slabs(next.shard(), need.role.slab_class(), pages, shared);
+        if !next.has(Progress::TAKES_PAGES) {
+            next = next.then(if tries_again.is_empty() { Step::Draw } else { Step::Pages });
+        } else if shared.len != 0 {
+            self.publish_slabs(next.shard(), class, pages, shared);
+        } else {
+            if taken.len != 0 {
+                self.make_private(taken.first, need.class().map_or(need.role.opaque(), |class| Role::slab(class, taken.len)));
+            }
+            if need.class().is_some() && !next.is(Step::Pages) {
+                self.publish_holes(class, next);
             }
         }
-        if let Some(class) = need.class()
-            && next.has(Progress::REFILLS)
-            && !next.is(Step::Pages)
-            && (own.got == 0 || is_private)
-        {
-            self.publish_holes(next.shard(), class, next.has(Progress::STARVED));
+        self.leave_gate(warp, taken.len != 0);
+        if next.has(Progress::TAKES_PAGES) && need.class().is_some() {
+            self.wrap_slab_rover();
         }
-        self.leave_gate(warp);
-        self.mend_pool(own.wanted, own.got != own.wanted.len);
-        (
-            next,
-            if opaque(own.got) != 0 && is_private {
-                self.address(first, 0)
-            } else {
-                null_mut()
-            },
-        )
+        self.prune_pool_under(taken);
+        (next, if next.is(Step::Finish) && opaque(taken.len) != 0 { self.address(taken.first, 0) } else { null_mut() })
     }
 
     #[inline(always)]
-    fn attempt(&self, need: Need, progress: Progress, crowded: bool) -> Attempt {
-        let verdict = Verdict(self.word(control::VERDICT).load(Relaxed));
-        let free_words = self.count(self.layout.pool_index());
-        let (search, mut len, slab_pages);
+    fn outlook(&self, need: Need, progress: Progress) -> Outlook {
+        let mut outlook = Outlook { len: need.role.opaque().pages(), ..Outlook::default() };
+        let mut rover = control::LARGE_ROVER;
         if let Some(class) = need.class() {
-            let with_holes = self.count(self.layout.hole_index(class));
-            let waiting = self.waiting(progress.shard(), class);
-            slab_pages = self.slab_pages(class);
-            len = self.pages_wanted(class, slab_pages, waiting);
-            let roomy = free_words * 2 > self.layout.pool_words() as i32;
-            if verdict.rules_out(self.fewest_pages(need))
-                || (progress.tries() == 0 && self.prefers_holes(class, with_holes, roomy, crowded))
-            {
-                return Attempt::without_pages(progress.drawn(
-                    progress.shard(),
-                    Step::Draw,
-                    Progress::REFILLS,
-                ));
-            }
-            if free_words <= 0 {
-                return Attempt::without_pages(self.give_up(need, progress));
-            }
-            if progress.tries() == ANYWHERE {
-                len = slab_pages;
-            }
-            search = self.slab_search(class, slab_pages, len, progress.tries());
-        } else {
-            if verdict.rules_out(self.fewest_pages(need)) {
-                return Attempt::without_pages(progress.then(Step::Finish));
-            }
-            (len, slab_pages) = (need.role.opaque().pages(), 1);
-            search = self.large_search(need, progress.tries());
+            outlook.slab_pages = self.slab_pages(class);
+            outlook.len = if progress.tries() == ANYWHERE { outlook.slab_pages } else { self.pages_wanted(class, outlook.slab_pages, progress.lanes()) };
+            outlook.with_holes = self.word(self.layout.hole_count(class, Self::seed() >> 16)).load(Relaxed) as i32;
+            rover = control::SLAB_ROVER;
         }
+        outlook.verdict = self.word(control::VERDICT).load(Relaxed) as u32;
+        outlook.free_pages = self.free_pages();
+        let step = if progress.tries() < BY_INDEX { outlook.len } else { 0 };
+        outlook.ticket = self.word(rover).fetch_add(step.into(), Relaxed);
+        outlook
+    }
 
-        let mut attempt = Attempt {
-            slab_pages,
-            ..Attempt::without_pages(progress)
-        };
-        if let Some(first) = self.find_run(search).get() {
-            // The end of a ticket's range is the start of another's.
-            let reach = round_down(search.until - first + search.unit - 1, opaque(search.unit));
-            attempt.wanted = Run {
-                first,
-                len: len.min(reach).min(self.layout.pages() - first),
-            };
-            attempt.got = self.claim(attempt.wanted, search.unit);
-        }
-        attempt.next = if attempt.got == 0 {
-            self.after_miss(need, progress, attempt.wanted.len != 0)
+    #[inline(always)]
+    fn attempt(&self, need: Need, progress: Progress, outlook: Outlook) -> Attempt {
+        let without_pages = |next| Attempt { taken: Run::NONE, next };
+        let is_hopeless = Verdict(opaque(outlook.verdict).into()).rules_out(self.fewest_pages(need));
+        let ticket = outlook.ticket.min(self.layout.pages().into()) as u32;
+        let search = if let Some(class) = need.class() {
+            let is_roomy = outlook.free_pages * 2 > self.layout.pages() as i32;
+            let prefers_holes = progress.tries() == 0
+                && if is_roomy { self.holes_abound(class, progress.lanes(), outlook.with_holes) } else { self.has_holes(class) };
+            if is_hopeless || prefers_holes {
+                return without_pages(progress.then(Step::Draw));
+            }
+            if outlook.free_pages <= 0 {
+                return without_pages(Self::give_up(need, progress));
+            }
+            self.slab_search(class, outlook.slab_pages, outlook.len, ticket, progress.tries())
+        } else if is_hopeless {
+            return without_pages(progress.then(Step::Finish));
         } else {
-            self.after_hit(need, progress, attempt.wanted.first)
+            self.large_search(need, ticket, progress.tries())
         };
-        attempt
+
+        // The first try trusts its ticket, and saves the look.
+        let start = if progress.tries() == 0 { Maybe::some(search.start_at_or_after(search.from)) } else { self.find_run(search) };
+        let mut taken = Run::NONE;
+        let start = start.get().filter(|first| first + search.unit <= self.layout.pages() && *first < search.until);
+        if let Some(first) = start {
+            // The end of a ticket's range is the start of another's.
+            let reach = search.until - first + search.unit - 1;
+            let reach = if search.unit == 1 { reach } else { round_down(reach, opaque(search.unit)) };
+            let len = outlook.len.min(reach).min(self.layout.pages() - first);
+            taken = Run { first, len: self.claim(Run { first, len }, search.unit) };
+        }
+        let next = if taken.len == 0 { self.after_miss(need, progress, start.is_some()) } else { self.after_hit(need, progress, taken.first) };
+        Attempt { taken, next }
     }
 
     /// Moves the rover, so that later tickets skip what this search had to.
     #[inline(always)]
     fn after_hit(&self, need: Need, progress: Progress, first: u32) -> Progress {
-        let role = need.role.opaque();
-        if role.is_large() {
-            let (rover, end) = (
-                self.word(control::LARGE_ROVER),
-                (first + role.pages()).into(),
-            );
-            if progress.tries() == 0 {
-                rover.max(end, Relaxed)
-            } else {
-                rover.store(end, Relaxed)
-            }
-        } else if progress.tries() != 0 {
-            self.word(control::SLAB_ROVER)
-                .max((self.layout.pages() - first).into(), Relaxed);
+        let (role, tries) = (need.role.opaque(), progress.tries());
+        if role.is_large() && tries != 0 {
+            let (rover, end) = (self.word(control::LARGE_ROVER), (first + role.pages()).into());
+            if tries < WHOLE_POOL { rover.max(end, Relaxed) } else { rover.store(end, Relaxed) }
+        } else if tries >= BY_INDEX {
+            self.word(control::SLAB_ROVER).max((self.layout.pages() - first).into(), Relaxed);
         }
-        let is_private = role.is_large() || progress.tries() == ANYWHERE;
-        progress
-            .drawn(
-                progress.shard(),
-                if is_private { Step::Finish } else { Step::Draw },
-                Progress::REFILLS,
-            )
-            .with_tries(progress.tries())
+        progress.then(if role.is_large() || tries == ANYWHERE { Step::Finish } else { Step::Draw })
     }
 
     #[inline(always)]
@@ -203,10 +158,10 @@ impl Heap {
         }
         progress.with_tries(match tries {
             ANYWHERE if lost_race => ANYWHERE,
-            _ if lost_race && role.is_large() => 0,
-            WHOLE_POOL if lost_race => WHOLE_POOL / 2,
+            _ if lost_race && role.is_large() => 1,
+            WHOLE_POOL if lost_race => BY_INDEX + 2,
             WHOLE_POOL if progress.has(Progress::SWEPT) => ANYWHERE,
-            WHOLE_POOL | ANYWHERE => return self.give_up(need, progress),
+            WHOLE_POOL | ANYWHERE => return Self::give_up(need, progress),
             _ if role.is_large() => WHOLE_POOL,
             _ => tries + 1,
         })
@@ -215,16 +170,8 @@ impl Heap {
     /// The pool has nothing. A large request sweeps now, and a cursor's lanes once they have
     /// found no hole.
     #[inline(always)]
-    fn give_up(&self, need: Need, progress: Progress) -> Progress {
-        let step = if need.role.opaque().is_large() {
-            Step::Sweep
-        } else {
-            Step::Draw
-        };
-        progress.drawn(
-            progress.shard(),
-            step,
-            Progress::REFILLS | Progress::STARVED,
-        )
+    fn give_up(need: Need, progress: Progress) -> Progress {
+        let step = if need.role.opaque().is_large() { Step::Sweep } else { Step::Draw };
+        progress.then(step).with(Progress::STARVED)
     }
 }

@@ -46,7 +46,7 @@ pub(super) struct Search {
 
 impl Search {
     #[inline(always)]
-    fn start_at_or_after(self, page: u32) -> u32 {
+    pub fn start_at_or_after(self, page: u32) -> u32 {
         let stride = opaque(self.stride);
         if stride <= 1 {
             page
@@ -84,22 +84,16 @@ impl Heap {
     }
 
     /// Takes as many pages of `run` as are free from its start, in whole `unit`s, and returns
-    /// how many. The caller is inside the gate, and must [`mend_pool`](Self::mend_pool) for `run`.
+    /// how many. The caller is inside the gate.
     #[inline(always)]
     pub(super) fn claim(&self, run: Run, unit: u32) -> u32 {
         let mut taken = 0;
         while taken < run.len {
             let (word, bit) = ((run.first + taken) / PAGES, (run.first + taken) % PAGES);
             let wanted = PoolWord::span(bit, run.len - taken);
-            let free = PoolWord(
-                self.word(self.layout.pool(word))
-                    .fetch_and(!wanted, Acquire),
-            )
-            .free();
-            if free != 0 && free & !wanted == 0 {
-                self.recount(self.layout.pool_index(), false);
-            }
-            let got = free & wanted;
+            let old = PoolWord(self.word(self.layout.pool(word)).fetch_and(!wanted, Acquire));
+            self.reweigh(old, PoolWord(old.0 & !wanted));
+            let got = old.0 & wanted;
             taken += (got >> bit).trailing_ones();
             if got != wanted {
                 // Adding one at the start carries through the pages that adjoin it.
@@ -110,12 +104,11 @@ impl Heap {
                 break;
             }
         }
-        let kept = round_down(taken, unit);
-        Run {
-            first: run.first + kept,
-            len: taken - kept,
+        if unit == 1 {
+            return taken;
         }
-        .for_each_word(|word, pages| {
+        let kept = round_down(taken, unit);
+        Run { first: run.first + kept, len: taken - kept }.for_each_word(#[inline(always)] |word, pages| {
             self.put(word, pages);
         });
         kept
@@ -125,51 +118,54 @@ impl Heap {
     #[inline(always)]
     pub(super) fn release(&self, run: Run) {
         fence();
-        let mut revived = false;
-        run.for_each_word(
-            #[inline(always)]
-            |word, pages| {
-                let old = self.put(word, pages);
-                if old.0 & PoolWord::WATCHED != 0 {
-                    self.word(self.layout.pool(word))
-                        .fetch_and(!PoolWord::WATCHED, Acquire);
-                    self.word(control::VERDICT).and(!Verdict::CURRENT, Relaxed);
-                }
-                // Slabs return to a word once it is half free, which keeps them near the heap's top.
-                let was_free = old.free().count_ones();
-                if was_free <= PAGES / 2 && was_free + pages.count_ones() > PAGES / 2 {
-                    let depth = self.layout.pages().saturating_sub((word + 1) * PAGES);
-                    self.word(control::SLAB_ROVER).min(depth.into(), Relaxed);
-                }
-                revived |= was_free == 0;
-            },
-        );
-        if revived {
-            self.mend_pool(run, true);
-        }
-    }
-
-    /// Marks `pages` of `word` free, and returns the word as it was.
-    #[inline(always)]
-    fn put(&self, word: u32, pages: u64) -> PoolWord {
-        let old = PoolWord(self.word(self.layout.pool(word)).fetch_or(pages, Relaxed));
-        if old.free() == 0 {
-            self.recount(self.layout.pool_index(), true);
-        }
-        old
-    }
-
-    /// Brings the pool's index up to date for the words of `run`. After a claim that took what it
-    /// wanted and put nothing back, only words that are now empty need it.
-    #[inline(always)]
-    pub(super) fn mend_pool(&self, run: Run, put_back: bool) {
-        for word in run.first / PAGES..(run.first + run.len).div_ceil(PAGES) {
-            let has_free =
-                || PoolWord(self.word(self.layout.pool(opaque(word))).load(Relaxed)).free() != 0;
-            if put_back || !has_free() {
-                self.mend(self.layout.pool_index(), word, put_back, has_free);
+        run.for_each_word(#[inline(always)] |word, pages| {
+            if self.put(word, pages) {
+                self.word(self.layout.pool(opaque(word))).fetch_and(!PoolWord::WATCHED, Acquire);
+                self.word(control::VERDICT).and(!Verdict::CURRENT, Relaxed);
             }
+        });
+    }
+
+    /// Marks `pages` of `word` free, and says whether the word is watched.
+    #[inline(always)]
+    fn put(&self, word: u32, pages: u64) -> bool {
+        let old = PoolWord(self.word(self.layout.pool(word)).fetch_or(pages, Acquire));
+        self.reweigh(old, PoolWord(old.0 | pages));
+        if old.free() == 0 {
+            let index = self.layout.pool_index();
+            self.insert(index, index.first_item + opaque(word));
         }
+        old.0 & PoolWord::WATCHED != 0
+    }
+
+    #[inline(always)]
+    fn reweigh(&self, old: PoolWord, new: PoolWord) {
+        let change = new.weight() as i32 - old.weight() as i32;
+        if change != 0 {
+            self.word(control::POOL_WEIGHT).add(i64::from(change) as u64, Relaxed);
+        }
+    }
+
+    /// A little more than the number of free pages; 0 if there are none.
+    #[inline(always)]
+    pub(super) fn free_pages(&self) -> i32 {
+        self.word(control::POOL_WEIGHT).load(Relaxed) as i32 * PoolWord::PAGES_PER_WEIGHT as i32
+    }
+
+    /// Drops `node` from the pool's index if there is no free page under it.
+    #[inline(always)]
+    pub(super) fn prune_pool(&self, node: u32) {
+        self.prune(self.layout.pool_index(), node, |word| self.word(self.layout.pool(word)), |word| PoolWord(word).free() != 0);
+    }
+
+    /// Drops from the pool's index the words of `run` that are full.
+    #[inline(always)]
+    pub(super) fn prune_pool_under(&self, run: Run) {
+        run.for_each_word(#[inline(always)] |word, _| {
+            if PoolWord(self.word(self.layout.pool(word)).load(Relaxed)).free() == 0 {
+                self.prune_pool(self.layout.pool_index().first_item + opaque(word));
+            }
+        });
     }
 }
 

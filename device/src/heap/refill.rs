@@ -2,181 +2,141 @@
 
 use super::Heap;
 use super::pages::{ANYWHERE, WHOLE_POOL};
-use super::pool::{Run, Search};
+use super::pool::{Run, Search, round_down};
+use super::request::Progress;
 use crate::Lanes;
 use crate::arch::{divide_small, opaque};
 use crate::atomic::Order::{Relaxed, Release};
 use crate::bits::{below, nth_set};
-use crate::layout::{Class, Cursor, Page, PoolWord, Role, Source, WAYS, control};
+use crate::layout::{Class, Cursor, HOLE_COUNT_PARTS, ONE_PAGE_SLOTS, Page, PoolWord, Role, Row, Tally, WAYS, control};
 
-/// A refill serves this many times the threads that are waiting for it.
-const LOOKAHEAD: u32 = 4;
-/// The fewest tickets for holes that one refill gives.
-const MIN_HOLE_TICKETS: u32 = 256;
+/// A refill aims to serve this many groups like the one that makes it...
+const GROUPS_PER_REFILL: u32 = 512;
+/// ...within this many pages for each lane of the group.
+const PAGES_PER_LANE: u32 = 2;
 /// While the pool is roomy, each cursor may leave this many slabs with holes to drain by themselves.
 const DRAINING_SLABS: u32 = 4;
+/// The first try that asks the pool's index where to look. Earlier ones ask the rover.
+pub(super) const BY_INDEX: u32 = 3;
 
 impl Heap {
-    /// How many threads have found the cursor empty.
-    #[inline(always)]
-    pub(super) fn waiting(&self, shard: u32, class: Class) -> u32 {
-        Cursor(self.word(self.layout.cursor(shard, class)).load(Relaxed))
-            .left()
-            .unsigned_abs()
-    }
-
     /// Pages in a regular slab of `class`.
     #[inline(always)]
     pub(super) fn slab_pages(&self, class: Class) -> u32 {
+        if class.size() * ONE_PAGE_SLOTS <= self.layout.page_size() {
+            return 1;
+        }
         self.word(self.layout.slab_length(class)).load(Relaxed) as u32
     }
 
-    /// How many pages to take for `waiting` threads, in slabs of `pages`.
+    /// How many pages to take for a group of `lanes`, in slabs of `pages`.
     #[inline(always)]
-    pub(super) fn pages_wanted(&self, class: Class, pages: u32, waiting: u32) -> u32 {
-        let wanted = divide_small(
-            (waiting * LOOKAHEAD).min(1 << 20) - 1,
-            self.layout.slab_slots(class, pages),
-        ) + 1;
-        wanted.min(divide_small(self.layout.refill_pages(), pages).max(1)) * pages
+    pub(super) fn pages_wanted(&self, class: Class, pages: u32, lanes: u32) -> u32 {
+        let enough = self.layout.pages_for(u64::from(class.size() * lanes) * u64::from(GROUPS_PER_REFILL));
+        let most = enough.min(lanes * PAGES_PER_LANE).min(self.layout.refill_pages());
+        if pages == 1 { most } else { round_down(most, pages).max(pages) }
     }
 
-    /// Whether the class's next tickets should be for holes, given how many slabs have some.
-    ///
-    /// While the pool is roomy, the holes must be many, and a random slab must have them in half
-    /// of its rows. Sparser holes take so long to find that they are better left to gather.
+    /// Whether to reuse holes although the pool is roomy, given one part of the count of slabs
+    /// that have some. The slabs must be many, and a random one must have holes in half of its
+    /// rows: sparser holes take so long to find that they are better left to gather.
     #[inline(always)]
-    pub(super) fn prefers_holes(
-        &self,
-        class: Class,
-        with_holes: i32,
-        roomy: bool,
-        crowded: bool,
-    ) -> bool {
-        if !roomy {
-            return with_holes > 0;
+    pub(super) fn holes_abound(&self, class: Class, lanes: u32, part_of_count: i32) -> bool {
+        let ways = if Self::is_torrent(class, lanes) { WAYS } else { 1 };
+        let cursors = self.layout.shards().min(self.layout.multiprocessors() * ways);
+        if part_of_count * HOLE_COUNT_PARTS as i32 <= (cursors * DRAINING_SLABS) as i32 {
+            return false;
         }
-        let cursors = self
-            .layout
-            .shards()
-            .min(self.layout.multiprocessors() * if crowded { WAYS } else { 1 });
-        with_holes > (cursors * DRAINING_SLABS) as i32
-            && self
-                .random_slab_with_holes(class, Self::seed())
-                .get()
-                .is_some_and(|page| {
-                    let word = Page(self.word(self.layout.page(page)).load(Relaxed));
-                    word.tally().rows_with_holes() * 2 >= self.layout.rows(word.role()) as i32
-                })
+        // Stale nodes count in favour, since only those who look for holes prune them.
+        let node = self.random_node(class, Self::seed());
+        Self::item(self.layout.hole_index(class), node).get().is_none_or(|page| {
+            let word = Page(self.word(self.layout.page(page)).load(Relaxed));
+            !word.has_holes_of(class) || word.tally().rows_with_holes() * 2 >= self.layout.rows(word.role()) as i32
+        })
     }
 
-    /// Where to look for `len` pages, near the top of the heap, for slabs of `pages` each. A
-    /// ticket from the rover keeps concurrent refills apart; after a miss, the index names a word.
+    /// Where to look for `len` pages for slabs of `pages` each: `depth` from the top of the heap,
+    /// and after some misses where the index says.
     ///
     /// Regular slabs lie on multiples of their length, so that as many fit as in a new heap
     /// whatever was in the way. Only the last resort is a slab of any length in any place.
     #[inline(always)]
-    pub(super) fn slab_search(&self, class: Class, pages: u32, len: u32, tries: u32) -> Search {
-        let total = self.layout.pages();
-        let until = if tries == 0 {
-            total
-                - self
-                    .word(control::SLAB_ROVER)
-                    .fetch_add(len.into(), Relaxed)
-                    .min(total.into()) as u32
+    pub(super) fn slab_search(&self, class: Class, pages: u32, len: u32, depth: u32, tries: u32) -> Search {
+        let until = if tries < BY_INDEX {
+            self.layout.pages().saturating_sub(depth)
         } else if tries < WHOLE_POOL {
-            self.end_of_high_run(tries)
+            self.end_of_high_run(tries - BY_INDEX)
         } else {
-            total
+            self.layout.pages()
         };
         Search {
-            from: if tries < WHOLE_POOL {
-                until.saturating_sub(len)
-            } else {
-                0
-            },
+            from: if tries < WHOLE_POOL { until.saturating_sub(len) } else { 0 },
             until,
             stride: if tries == ANYWHERE { 1 } else { pages },
             phase: 0,
-            unit: if tries == ANYWHERE {
-                self.layout.pages_for(class.size().into())
-            } else {
-                pages
-            },
+            unit: if tries == ANYWHERE { self.layout.pages_for(class.size().into()) } else { pages },
         }
     }
 
     /// The page after the last free one of one of the highest pool words that have any, or 0.
-    /// Each try widens the choice, so that a herd spreads out.
+    /// Each miss widens the choice, so that a herd spreads out.
     #[inline(always)]
-    fn end_of_high_run(&self, tries: u32) -> u32 {
-        let word = self.pick(
-            self.layout.pool_index(),
-            #[inline(always)]
-            |bits, last| {
-                let widest = if last || tries > 3 {
-                    1 << (2 * opaque(tries) - 2).min(6)
-                } else {
-                    1
-                };
-                nth_set(
-                    bits,
-                    bits.count_ones() - 1 - below(Self::seed(), bits.count_ones().min(widest)),
-                )
-            },
-        );
-        word.get().map_or(0, |word| {
+    fn end_of_high_run(&self, misses: u32) -> u32 {
+        let node = self.descend(self.layout.pool_index(), #[inline(always)] |bits, last| {
+            let widest = if last || misses > 1 { 4 << (2 * opaque(misses)) } else { 1 };
+            nth_set(bits, bits.count_ones() - 1 - below(Self::seed(), bits.count_ones().min(widest)))
+        });
+        if let Some(word) = Self::item(self.layout.pool_index(), node).get() {
             let free = PoolWord(self.word(self.layout.pool(word)).load(Relaxed)).free();
-            word * PoolWord::PAGES + u64::BITS - free.leading_zeros()
-        })
+            if free != 0 {
+                return word * PoolWord::PAGES + u64::BITS - free.leading_zeros();
+            }
+        }
+        self.prune_pool(node);
+        0
     }
 
-    /// This lane's share of making `run` into slabs of `pages`.
+    /// Sends the rover back to the top once it has passed an eighth of the heap plus twice what
+    /// is taken. That is far enough for it to meet mostly free pages, while slabs stay together.
+    #[inline(always)]
+    pub(super) fn wrap_slab_rover(&self) {
+        let rover = self.word(control::SLAB_ROVER);
+        let (depth, total) = (rover.load(Relaxed), self.layout.pages());
+        let taken = total.saturating_sub(self.free_pages().max(0) as u32);
+        if depth >= (total / 8 + 2 * taken).min(total).into() {
+            rover.compare_exchange(depth, 0, Relaxed);
+        }
+    }
+
+    /// This lane's share of making `run` into slabs of `pages`, with every slot held.
     #[inline(always)]
     pub(super) fn make_slabs(&self, group: Lanes, class: Class, pages: u32, run: Run) {
+        let rows = self.layout.slab_slots(class, pages).div_ceil(Row::SLOTS);
+        let head = Page::new(Role::slab(class, pages), Tally::new(0, rows));
         let mut page = group.rank();
         while page < run.len {
-            let distance = page - divide_small(page, opaque(pages)) * pages;
-            self.assign(
-                run.first + page,
-                if distance == 0 {
-                    Role::slab(class, pages)
-                } else {
-                    Role::tail(distance)
-                },
-            );
+            let distance = page - divide_small(page, pages) * pages;
+            self.assign(run.first + page, if distance == 0 { head } else { Page::tail(distance) });
             page += group.count();
         }
     }
 
     #[inline(always)]
     pub(super) fn publish_slabs(&self, shard: u32, class: Class, pages: u32, run: Run) {
-        let tickets = divide_small(run.len, pages) * self.layout.slab_slots(class, pages);
-        let cursor = Cursor::new(
-            Source::Slabs {
-                first: run.first,
-                pages,
-            },
-            tickets,
-        );
-        self.word(self.layout.cursor(shard, class))
-            .store(cursor.0, Release);
+        let cursor = Cursor::for_slabs(run.first, pages, self.layout.slab_slots(class, pages), divide_small(run.len, pages));
         let number = class.number();
-        self.word(self.layout.opened(shard, number / 32))
-            .or(1 << (number % 32), Relaxed);
+        self.word(self.layout.numbered_cursor(shard, number)).store(cursor.0, Release);
+        self.word(self.layout.opened(shard, number / 32)).or(1 << (number % 32), Relaxed);
     }
 
-    /// If the pool is `starved`, there are tickets only for those now waiting, since each may
+    /// If the pool is starved, there are tickets only for those now waiting, since each may
     /// start a sweep and later the pool may have pages again.
     #[inline(always)]
-    pub(super) fn publish_holes(&self, shard: u32, class: Class, starved: bool) {
-        let waiting = self.waiting(shard, class);
-        let tickets = if starved {
-            waiting
-        } else {
-            (waiting * LOOKAHEAD).max(MIN_HOLE_TICKETS)
-        };
-        self.word(self.layout.cursor(shard, class))
-            .store(Cursor::new(Source::Holes { starved }, tickets).0, Relaxed);
+    pub(super) fn publish_holes(&self, class: Class, progress: Progress) {
+        let word = self.word(self.layout.cursor(progress.shard(), class));
+        let waiting = Cursor(word.load(Relaxed)).left().unsigned_abs();
+        let starved = progress.has(Progress::STARVED);
+        let tickets = if starved { waiting } else { waiting.max(progress.lanes() * GROUPS_PER_REFILL) };
+        word.store(Cursor::for_holes(tickets, starved).0, Relaxed);
     }
 }

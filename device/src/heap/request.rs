@@ -35,23 +35,33 @@ pub(super) enum Step {
 pub(super) struct Progress(u32);
 
 impl Progress {
-    /// Of the lanes that took a cursor below zero, this one refills it. The others help.
-    pub const REFILLS: u32 = 1 << 3;
-    /// The lane's ticket for a hole says that the pool had nothing.
+    /// The lane tries for pages itself. Others in [`Step::Pages`] only help to make the slabs.
+    pub const TAKES_PAGES: u32 = 1 << 3;
+    /// The pool had nothing for the lane's cursor.
     pub const STARVED: u32 = 1 << 4;
     /// The lane has seen a sweep find a run that is long enough.
     pub const SWEPT: u32 = 1 << 5;
 
     const STEP: u32 = 7;
     const TRIES_SHIFT: u32 = 8;
-    const SHARD_SHIFT: u32 = 12;
+    const LANES_SHIFT: u32 = 12;
+    const SHARD_SHIFT: u32 = 19;
 
-    pub const START: Self = Self(0);
-
-    /// After a draw from `shard`.
+    /// For a lane that drew from `shard` as one of `lanes`.
     #[inline(always)]
-    pub fn drawn(self, shard: u32, step: Step, flags: u32) -> Self {
-        Self(self.0 & Self::SWEPT | shard << Self::SHARD_SHIFT | flags | step as u32)
+    pub fn new(step: Step, shard: u32, lanes: u32) -> Self {
+        Self(shard << Self::SHARD_SHIFT | lanes << Self::LANES_SHIFT | step as u32)
+    }
+
+    #[inline(always)]
+    pub fn large() -> Self {
+        Self::new(Step::Pages, 0, 1).with(Self::TAKES_PAGES)
+    }
+
+    /// Starts over as `fresh`, remembering only a sweep.
+    #[inline(always)]
+    fn restart(self, fresh: Self) -> Self {
+        fresh.with(self.0 & Self::SWEPT)
     }
 
     #[inline(always)]
@@ -86,6 +96,11 @@ impl Progress {
     }
 
     #[inline(always)]
+    pub fn lanes(self) -> u32 {
+        opaque(self.0) >> Self::LANES_SHIFT & 127
+    }
+
+    #[inline(always)]
     pub fn shard(self) -> u32 {
         opaque(self.0) >> Self::SHARD_SHIFT
     }
@@ -111,68 +126,58 @@ impl Need {
 }
 
 impl Heap {
+    /// Takes the lanes of `warp`, which all call, from `progress` to a block or to null.
     #[inline(always)]
-    pub(super) fn serve(&self, need: Need) -> *mut u8 {
-        // SAFETY: the lanes make the same calls, and part only where `split` says so.
-        let warp = unsafe { Warp::active() };
-        let (progress, mut block) = self.draw(warp, need, Progress::START);
-        let finished = progress.is(Step::Finish);
-        if !warp.ballot(!finished).is_empty() {
-            let alike = warp.split(finished);
-            if !finished {
-                block = self.persist(self.own(alike), need, progress);
-            }
-            warp.sync();
-        }
-        block
-    }
-
-    #[inline(always)]
-    fn persist(&self, mut warp: Warp, need: Need, mut progress: Progress) -> *mut u8 {
+    pub(super) fn persist(&self, mut warp: Warp, need: Need, mut progress: Progress) -> *mut u8 {
         loop {
-            // A lane takes several steps in a turn if they come in this order.
-            macro_rules! step {
-                ($step:ident, |$alike:ident| $turn:expr) => {
-                    let is_due = progress.is(Step::$step);
-                    let $alike = warp.split(is_due);
-                    let block;
-                    (progress, block) = if is_due {
-                        $turn
-                    } else {
-                        (progress, null_mut())
-                    };
-                    let finished = progress.is(Step::Finish);
-                    warp = warp.split(finished);
-                    if finished {
-                        return opaque_pointer(block);
-                    }
+            macro_rules! together {
+                () => {
+                    // SAFETY: the lanes that take a step together make the same calls within it.
+                    unsafe { Warp::active() }
                 };
             }
-            step!(Pages, |alike| self.try_for_pages(alike, need, progress));
-            if progress.is(Step::Wait) {
-                progress = self.poll(need, progress);
+            let mut block = null_mut();
+            if progress.is(Step::Pages) {
+                (progress, block) = self.try_for_pages(self.own(together!()), need, progress);
             }
-            step!(Draw, |alike| self.draw(alike, need, progress));
-            step!(Hole, |alike| self.try_for_hole(
-                alike,
-                need.role.slab_class(),
-                progress
-            ));
-            step!(Sweep, |alike| (
-                self.sweep_for(alike, need, progress),
-                null_mut()
-            ));
+            progress = self.wait(warp, need, progress);
+            if progress.is(Step::Draw) {
+                let draw = self.draw(together!(), need.role.slab_class().granules() - 1);
+                block = draw.block;
+                progress = progress.restart(draw.errand());
+                if !block.is_null() {
+                    progress = progress.then(Step::Finish);
+                }
+            }
+            if progress.is(Step::Hole) {
+                (progress, block) = self.try_for_hole(self.own(together!()), need.role.slab_class(), progress);
+            }
+            if progress.is(Step::Sweep) {
+                (progress, block) = (self.sweep_for(self.own(together!()), need, progress), null_mut());
+            }
+            let finished = progress.is(Step::Finish);
+            warp = warp.split(finished);
+            if finished {
+                return opaque_pointer(block);
+            }
         }
     }
 
+    /// Polls the cursors that lanes are waiting for: until all are refilled, or just once if a
+    /// lane has a refill to make. The lanes loop together, or the warp would fall apart.
     #[inline(always)]
-    fn poll(&self, need: Need, progress: Progress) -> Progress {
+    fn wait(&self, warp: Warp, need: Need, mut progress: Progress) -> Progress {
         let cursor = self.word(self.layout.cursor(progress.shard(), need.role.slab_class()));
-        if Cursor(cursor.load(Relaxed)).left() >= 0 {
-            return progress.then(Step::Draw);
+        let may_block = warp.ballot(progress.is(Step::Pages)).is_empty();
+        loop {
+            if progress.is(Step::Wait) && Cursor(cursor.load(Relaxed)).left() >= 0 {
+                progress = progress.then(Step::Draw);
+            }
+            if warp.ballot(progress.is(Step::Wait)).is_empty() || !may_block {
+                return progress;
+            }
+            arch::spin();
         }
-        arch::spin();
-        progress
     }
 
     /// The fewest pages that could serve the request.
@@ -193,10 +198,9 @@ impl Heap {
             0
         };
         if longest >= self.fewest_pages(need) + slack {
-            progress.with(Progress::SWEPT).then(Step::Draw)
-        } else if need
-            .class()
-            .is_some_and(|class| self.count(self.layout.hole_index(class)) > 0)
+            let fresh = if need.class().is_some() { progress.then(Step::Draw) } else { Progress::large() };
+            fresh.with(Progress::SWEPT)
+        } else if need.class().is_some_and(|class| self.has_holes(class))
         {
             // The sweep has made holes.
             progress.then(Step::Hole)

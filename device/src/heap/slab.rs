@@ -3,15 +3,14 @@
 use super::Heap;
 use super::pool::Run;
 use crate::arch::{divide_small, opaque};
-use crate::atomic::Order::{Relaxed, Release};
-use crate::atomic::fence;
-use crate::layout::{Class, Cursor, Page, Role, Row, Source, Tally, control};
+use crate::atomic::Order::{AcqRel, Acquire, Relaxed};
+use crate::atomic::{Word, fence};
+use crate::layout::{Class, Cursor, Index, Page, Role, Row, Tally, control};
 
 impl Heap {
-    /// Gives `page` its role. A slab starts with every slot held, which its zeroed rows say.
+    /// Adds `word` to that of `page`.
     #[inline(always)]
-    pub(super) fn assign(&self, page: u32, role: Role) {
-        let word = Page::new(role, Tally::new(0, self.layout.rows(role)));
+    pub(super) fn assign(&self, page: u32, word: Page) {
         self.word(self.layout.page(page)).add(word.0, Relaxed);
     }
 
@@ -26,76 +25,75 @@ impl Heap {
             self.word(self.layout.row(first, number)).or(row.0, Relaxed);
             tally = tally + row.tally(mask);
         }
-        let Some(class) = role.class() else {
-            return self
-                .word(self.layout.page(first))
-                .add(Page::new(role, tally).0, Relaxed);
-        };
+        let Some(class) = role.class() else { return self.assign(first, Page::new(role, tally)) };
         for distance in 1..role.pages() {
-            self.assign(first + opaque(distance), Role::tail(opaque(distance)));
+            self.assign(first + opaque(distance), Page::tail(opaque(distance)));
         }
         // The holes are open to all from here on, so all that they depend on must be out.
-        self.word(self.layout.page(first))
-            .add(Page::new(role, tally).0, Release);
+        self.word(self.layout.page(first)).fetch_add(Page::new(role, tally).0, AcqRel);
         if tally.rows_with_holes() > 0 {
-            self.list(first, class, true);
+            self.list(first, class);
         }
     }
 
-    /// Adds `change` to the tally of the slab at `page` and acts on the result: lists or unlists
-    /// the slab, and retires it if nothing uses it.
+    /// Adds `change` to the tally of the slab at `page` and acts on the result: lists the slab,
+    /// or retires it if nothing uses it. Says whether the slab lives on without holes.
     #[inline(always)]
-    pub(super) fn settle(&self, page: u32, change: Tally) {
+    pub(super) fn settle(&self, page: u32, change: Tally) -> bool {
         let word = || self.word(self.layout.page(opaque(page)));
-        let before = Page(word().fetch_add(Page::new(Role::NONE, change).0, Relaxed));
+        let before = Page(word().fetch_add(Page::new(Role::NONE, change).0, Acquire));
         let (role, tally) = (before.role(), before.tally() + change);
-        let was_listed = before.tally().rows_with_holes() > 0;
-        let mut listed = tally.rows_with_holes() > 0;
+        let (had_holes, has_holes) = (before.tally().rows_with_holes() > 0, tally.rows_with_holes() > 0);
+        if had_holes && has_holes && tally.uses() != 0 {
+            return false;
+        }
         // Both counts must be in: a thread that has made a hole but not yet counted it holds no use.
-        let after = Page::new(role, tally);
-        if listed
+        let after = Page::new(role, tally).0;
+        let retires = has_holes
             && tally == Tally::new(self.layout.rows(role), 0)
-            && word().compare_exchange(after.0, 0, Relaxed) == after.0
-        {
-            listed = false;
+            && word().compare_exchange(after, 0, Relaxed) == after;
+        match role.opaque().class() {
+            Some(class) if has_holes && !had_holes && !retires => self.list(page, class),
+            Some(class) if had_holes && (retires || !has_holes) => {
+                self.word(self.layout.hole_count(class, page)).add(u64::MAX, Relaxed);
+                if retires {
+                    // No second look is needed: the page cannot be a slab again until it is released.
+                    let index = self.layout.hole_index(class);
+                    let (leaf, bit) = Index::parent(index.first_item + page);
+                    self.word(index.root + leaf).and(!bit, Relaxed);
+                }
+            }
+            _ => {}
+        }
+        if retires {
             self.retire(page, role.opaque());
         }
-        if let Some(class) = role.opaque().class()
-            && listed != was_listed
-        {
-            self.list(page, class, listed);
-        }
+        !has_holes
     }
 
-    /// Records that the caller has given the slab at `page` holes, or has taken the last away.
+    /// Records that the caller has given the slab at `page` its only holes.
     #[inline(always)]
-    fn list(&self, page: u32, class: Class, has_holes: bool) {
+    fn list(&self, page: u32, class: Class) {
+        self.word(self.layout.hole_count(class, page)).add(1, Relaxed);
         let index = self.layout.hole_index(class);
-        self.recount(index, has_holes);
-        self.mend(
-            index,
-            page,
-            has_holes,
-            #[inline(always)]
-            || Page(self.word(self.layout.page(opaque(page))).load(Relaxed)).has_holes_of(class),
-        );
+        self.insert(index, index.first_item + page);
     }
 
     /// Clears what is left of a slab's metadata and releases its pages.
     #[inline(always)]
     fn retire(&self, first: u32, role: Role) {
         // Swaps, not stores: with the fence in `release` they acquire every free of the slab.
+        let rows = self.word(self.layout.row(first, 0));
         for row in 0..self.layout.rows(role) {
-            self.word(self.layout.row(first, row)).swap(0, Relaxed);
+            // SAFETY: the slab's rows follow each other.
+            unsafe { Word::at(rows.as_ptr().add(row as usize)) }.swap(0, Relaxed);
         }
         if role.is_large() {
             self.uncount_large(role.pages());
             self.word(control::LARGE_ROVER).min(first.into(), Relaxed);
         } else {
             for distance in 1..role.pages() {
-                let tail = Page::new(Role::tail(opaque(distance)), Tally::ZERO);
-                self.word(self.layout.page(first + opaque(distance)))
-                    .add(tail.0.wrapping_neg(), Relaxed);
+                self.assign(first + opaque(distance), Page(Page::tail(opaque(distance)).0.wrapping_neg()));
             }
         }
         self.release(Run {
@@ -107,14 +105,11 @@ impl Heap {
     /// Turns into holes the slots of the last slab that `cursor`, which the caller owns, has
     /// tickets for. Returns the cursor without those tickets.
     #[inline(always)]
-    pub(super) fn surrender_slab(&self, class: Class, cursor: Cursor) -> Cursor {
-        let Source::Slabs { first, pages } = cursor.source() else {
-            return Cursor(0);
-        };
-        let slots = self.layout.slab_slots(class, pages);
+    pub(super) fn surrender_slab(&self, cursor: Cursor) -> Cursor {
+        let slots = cursor.slots();
         let slab = divide_small(cursor.left() as u32 - 1, slots);
-        let (page, held) = (first + slab * pages, cursor.left() as u32 - slab * slots);
-        let rest = Cursor::new(cursor.source(), slab * slots);
+        let (page, held) = (cursor.page(slab), cursor.left() as u32 - slab * slots);
+        let rest = cursor.with_left(slab * slots);
         // Passes on to the takers of these holes what the caller has acquired.
         fence();
         let mut change = Tally::ZERO;

@@ -8,7 +8,7 @@ use crate::arch::opaque;
 use crate::atomic::Order::{AcqRel, Acquire, Relaxed, Release};
 use crate::atomic::fence;
 use crate::bits::Maybe;
-use crate::layout::{Class, Cursor, PoolWord, Runs, Source, Verdict, control};
+use crate::layout::{Class, Cursor, PoolWord, Runs, Verdict, control};
 use crate::{Warp, thread};
 
 // The gate word counts the warps that are inside and those that wait to get in.
@@ -32,11 +32,16 @@ impl Heap {
         warp.sync();
     }
 
+    /// A lane that `took_pages` has made them visible to a sweep by now.
     #[inline(always)]
-    pub(super) fn leave_gate(&self, warp: Warp) {
+    pub(super) fn leave_gate(&self, warp: Warp, took_pages: bool) {
+        let any_took = !warp.ballot(took_pages).is_empty();
         warp.sync();
         if warp.leads() {
-            self.word(control::GATE).add(INSIDE.wrapping_neg(), Release);
+            if any_took {
+                fence();
+            }
+            self.word(control::GATE).add(INSIDE.wrapping_neg(), Relaxed);
         }
     }
 
@@ -88,12 +93,10 @@ impl Heap {
                 .word(self.layout.opened(flags / PARTS, flags % PARTS))
                 .swap(0, Relaxed) as u32;
             while opened != 0 {
-                let class = || {
-                    Class::numbered(opaque(flags) % PARTS * 32 + opaque(opened).trailing_zeros())
-                };
-                let mut cursor = self.empty_cursor(opaque(flags) / PARTS, class());
+                let class = Class::numbered(opaque(flags) % PARTS * 32 + opened.trailing_zeros());
+                let mut cursor = self.empty_cursor(opaque(flags) / PARTS, class);
                 while cursor.left() > 0 {
-                    cursor = self.surrender_slab(class(), cursor);
+                    cursor = self.surrender_slab(cursor);
                 }
                 opened &= opaque(opened) - 1;
             }
@@ -121,7 +124,7 @@ impl Heap {
     fn empty_cursor(&self, shard: u32, class: Class) -> Cursor {
         let word = self.word(self.layout.cursor(shard, class));
         let mut cursor = Cursor(word.load(Relaxed));
-        while matches!(cursor.source(), Source::Slabs { .. }) && cursor.left() > 0 {
+        while cursor.holds_slots() {
             let found = Cursor(word.compare_exchange(cursor.0, 0, Acquire));
             if found == cursor {
                 return cursor;

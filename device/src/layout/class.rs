@@ -15,8 +15,8 @@ pub struct Class {
     granules: u32,
 }
 
-/// The sizes, in granules less one, that have four times as many classes.
-const FINE: core::ops::Range<u32> = 64..128;
+/// The doubling, counted from that of 128 bytes, that has four times as many classes.
+const FINE_OCTAVE: u32 = 3;
 const EXTRA_FINE_CLASSES: u32 = 24;
 
 impl Class {
@@ -29,10 +29,18 @@ impl Class {
     /// The smallest class that holds `size` bytes, from 1 to 512 KiB.
     #[inline(always)]
     pub fn of(size: u32) -> Self {
-        let last = (size - 1) / GRANULE as u32;
-        Self {
-            granules: (last | ((1 << Self::step_shift(last)) - 1)) + 1,
-        }
+        Self::with_number((size - 1) / GRANULE as u32).0
+    }
+
+    /// The smallest class that has the granule numbered `last`, and the class's number.
+    #[inline(always)]
+    pub(crate) fn with_number(last: u32) -> (Self, u32) {
+        let octave = (last | 8).ilog2() - 3;
+        let shift = if octave == FINE_OCTAVE { 1 } else { octave };
+        let skipped = if octave > FINE_OCTAVE { EXTRA_FINE_CLASSES } else { 0 };
+        let first = if octave == FINE_OCTAVE { 0 } else { octave * 8 + skipped };
+        let step = last >> shift;
+        (Self { granules: (step + 1) << shift }, first + step)
     }
 
     /// The class with this [`number`](Self::number).
@@ -58,26 +66,10 @@ impl Class {
         Self { granules }
     }
 
-    #[inline(always)]
-    fn step_shift(last: u32) -> u32 {
-        if FINE.contains(&last) {
-            1
-        } else {
-            (last | 8).ilog2() - 3
-        }
-    }
-
     /// The class's place in order of size, below [`COUNT`](Self::COUNT).
     #[inline(always)]
     pub fn number(self) -> u32 {
-        let last = self.granules() - 1;
-        let shift = Self::step_shift(last);
-        let first = match last {
-            ..64 => shift * 8,
-            64..128 => 0,
-            _ => shift * 8 + EXTRA_FINE_CLASSES,
-        };
-        first + (last >> shift)
+        Self::with_number(self.granules() - 1).1
     }
 
     /// The slot size in granules.

@@ -12,7 +12,7 @@ mod words;
 use crate::arch::opaque;
 use bytemuck::{Pod, Zeroable};
 pub use class::{Class, GRANULE};
-pub use words::{Cursor, Page, PoolWord, Role, Row, Runs, Source, Tally, Verdict};
+pub use words::{Cursor, Page, PoolWord, Role, Row, Runs, Tally, Verdict};
 
 /// The index of a metadata word.
 pub type Offset = u32;
@@ -27,11 +27,18 @@ pub const MIN_HEAP: u64 = 64 << 10;
 pub const MAX_HEAP: u64 = 512 << 30;
 /// The longest slab, in pages.
 pub const MAX_SLAB_PAGES: u32 = 16;
+/// A class with this many slots in a page has slabs of one page.
+pub const ONE_PAGE_SLOTS: u32 = 16;
 /// Cursors per class on each multiprocessor, where the heap can afford them.
 pub const WAYS: u32 = 4;
 
+/// A class counts its slabs with holes in this many words, so that none of them is hot.
+pub const HOLE_COUNT_PARTS: u32 = 8;
+
 /// Words in a cache line. Words that many threads update each get their own.
 const LINE: u32 = 16;
+/// The most shards that a heap has.
+const MAX_SHARDS: u32 = 4096;
 /// The most pages that one refill takes.
 const MAX_REFILL_PAGES: u32 = 64;
 /// Heap bytes per shard. A shard keeps up to one partly used slab per class.
@@ -59,8 +66,11 @@ pub mod control {
     pub const BAD_FREES: Offset = 8 * LINE;
     /// The address that the first of them named.
     pub const FIRST_BAD_FREE: Offset = BAD_FREES + 1;
-    pub(super) const SLAB_LENGTHS: Offset = 9 * LINE;
-    pub(super) const POOL: Offset = SLAB_LENGTHS + Class::COUNT;
+    /// The sum of the pool's [weights](super::PoolWord::weight).
+    pub const POOL_WEIGHT: Offset = 9 * LINE;
+    pub(super) const SLAB_LENGTHS: Offset = 10 * LINE;
+    pub(super) const HOLE_COUNTS: Offset = SLAB_LENGTHS + Class::COUNT;
+    pub(super) const POOL: Offset = HOLE_COUNTS + super::HOLE_COUNT_PARTS * Class::COUNT;
 
     /// A count of one and a sum of `pages`, in one word.
     #[inline(always)]
@@ -69,13 +79,13 @@ pub mod control {
     }
 }
 
-/// A set of numbers: a count, and a 64-way tree of bitmaps in which a set bit means that there
-/// are members below it. Node `n` has the children `64 n + 1` to `64 n + 64`, and the numbers
-/// themselves are the nodes from `first_item` on.
+/// A set of numbers, as a 64-way tree of bitmaps. Node `n` has the children `64 n + 1` to
+/// `64 n + 64`, and the numbers themselves are the nodes from `first_item` on. Every member has
+/// its bits set all the way up; a set bit may be stale.
 #[derive(Clone, Copy, Debug)]
 pub struct Index {
-    /// Where the count is. The nodes follow it.
-    pub count: Offset,
+    /// Where node 0 is. The others follow it.
+    pub root: Offset,
     /// The node that stands for the number 0.
     pub first_item: u32,
 }
@@ -88,14 +98,7 @@ impl Index {
             first_item += capacity;
             capacity *= 64;
         }
-        let (last_node, _) = Self::parent(first_item + items - 1);
-        (first_item, (last_node + 2).next_multiple_of(4))
-    }
-
-    /// The word of `node`.
-    #[inline(always)]
-    pub const fn node(self, node: u32) -> Offset {
-        self.count + 1 + node
+        (first_item, Self::parent(first_item + items - 1).0 + 1)
     }
 
     /// The parent of `node`, and the bit that stands for `node` there.
@@ -104,15 +107,10 @@ impl Index {
         ((node - 1) / 64, 1 << ((node - 1) % 64))
     }
 
-    /// Adds `item` to an index in `words` that nothing else is using.
-    pub fn insert(self, words: &mut [u64], item: u32) {
-        words[self.count as usize] += 1;
-        let mut node = self.first_item + item;
-        while node != 0 {
-            let (parent, bit) = Self::parent(node);
-            words[self.node(parent) as usize] |= bit;
-            node = parent;
-        }
+    /// The words and bits that are set if `item` is a member.
+    pub fn path(self, item: u32) -> impl Iterator<Item = (Offset, u64)> {
+        let up = |&(node, _): &(u32, u64)| (node != 0).then(|| Self::parent(node));
+        core::iter::successors(Some(Self::parent(self.first_item + item)), up).map(move |(node, bit)| (self.root + node, bit))
     }
 }
 
@@ -120,7 +118,10 @@ impl Index {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 pub struct Layout {
+    data_size: u64,
     page_shift: u32,
+    page_size: u32,
+    rows_per_page: u32,
     pages: u32,
     pool_words: u32,
     shards: u32,
@@ -135,6 +136,7 @@ pub struct Layout {
     cursors: Offset,
     page_words: Offset,
     rows: Offset,
+    padding: u32,
 }
 
 /// A heap's [`Layout`], and where its two parts lie in the memory that it was given.
@@ -166,9 +168,10 @@ impl Placement {
         // The rows come last, so each page given up also shortens the metadata.
         let excess = data_after(&layout) / (page_size + page_size / 64);
         layout.pages -= excess as u32 - u32::from(excess > 0);
-        while data_after(&layout) + layout.data_size() > size {
+        while data_after(&layout) + layout.bytes_in(layout.pages) > size {
             layout.pages -= 1;
         }
+        layout.data_size = layout.bytes_in(layout.pages);
         layout.pool_words = layout.pages.div_ceil(PoolWord::PAGES);
         Some(Self {
             layout,
@@ -186,8 +189,8 @@ impl Layout {
     fn new(size: u64, page_shift: u32, multiprocessors: u32) -> Self {
         let pages = (size >> page_shift) as u32;
         let pool_words = pages.div_ceil(PoolWord::PAGES);
-        let shards =
-            ((size / BYTES_PER_SHARD) as u32).clamp(1, multiprocessors.saturating_mul(WAYS));
+        let useful = (multiprocessors.min(MAX_SHARDS / WAYS) * WAYS).next_power_of_two();
+        let shards = 1 << ((size / BYTES_PER_SHARD) as u32).clamp(1, useful).ilog2();
         let (pool_first_item, pool_index_len) = Index::measure(pool_words);
         let (hole_first_item, hole_index_len) = Index::measure(pages);
         let pool_index = control::POOL + pool_words * LINE;
@@ -195,7 +198,10 @@ impl Layout {
         let cursors = hole_indexes + Class::COUNT * hole_index_len;
         let page_words = cursors + shards * Self::SHARD_LEN;
         Self {
+            data_size: size,
             page_shift,
+            page_size: 1 << page_shift,
+            rows_per_page: (1 << page_shift) / (GRANULE as u32 * Row::SLOTS),
             pages,
             pool_words,
             shards,
@@ -211,6 +217,7 @@ impl Layout {
             cursors,
             page_words,
             rows: (page_words + pages).next_multiple_of(LINE),
+            padding: 0,
         }
     }
 
@@ -218,6 +225,12 @@ impl Layout {
     #[inline(always)]
     pub fn page_shift(&self) -> u32 {
         opaque(self.page_shift)
+    }
+
+    /// Bytes in a page.
+    #[inline(always)]
+    pub fn page_size(&self) -> u32 {
+        opaque(self.page_size)
     }
 
     /// Pages of data.
@@ -229,13 +242,13 @@ impl Layout {
     /// Bytes of data.
     #[inline(always)]
     pub fn data_size(&self) -> u64 {
-        self.bytes_in(opaque(self.pages))
+        self.data_size
     }
 
     /// Bytes in that many pages.
     #[inline(always)]
     pub fn bytes_in(&self, pages: u32) -> u64 {
-        (pages as u64) << opaque(self.page_shift)
+        u64::from(pages) * u64::from(self.page_size())
     }
 
     /// The pages that it takes to hold `size` bytes, from 1 to [`data_size`](Self::data_size).
@@ -250,7 +263,7 @@ impl Layout {
         opaque(self.pool_words)
     }
 
-    /// Cursors per class.
+    /// Cursors per class: a power of two.
     #[inline(always)]
     pub fn shards(&self) -> u32 {
         opaque(self.shards)
@@ -285,7 +298,7 @@ impl Layout {
     /// Slots in a slab of this class and length.
     #[inline(always)]
     pub fn slab_slots(&self, class: Class, pages: u32) -> u32 {
-        class.slots_in(pages << self.page_shift())
+        class.slots_in(pages * self.page_size())
     }
 
     /// The size of the slots of the slab or large block, in bytes.
@@ -316,8 +329,7 @@ impl Layout {
     /// The set of the pool's words that have a free page.
     #[inline(always)]
     pub fn pool_index(&self) -> Index {
-        Index {
-            count: opaque(self.pool_index),
+        Index { root: opaque(self.pool_index),
             first_item: opaque(self.pool_first_item),
         }
     }
@@ -325,22 +337,27 @@ impl Layout {
     /// The set of the first pages of the class's slabs that have holes.
     #[inline(always)]
     pub fn hole_index(&self, class: Class) -> Index {
-        let count = opaque(self.hole_indexes) + class.number() * opaque(self.hole_index_len);
-        Index {
-            count,
-            first_item: opaque(self.hole_first_item),
+        let root = opaque(self.hole_indexes) + class.number() * opaque(self.hole_index_len);
+        Index { root, first_item: opaque(self.hole_first_item),
         }
     }
 
-    /// The words of all the indexes.
-    pub fn indexes(&self) -> core::ops::Range<Offset> {
-        self.pool_index..self.cursors
+    /// The word that counts the class's slabs with holes, among those that start at `page` or a
+    /// multiple of [`HOLE_COUNT_PARTS`] away.
+    #[inline(always)]
+    pub fn hole_count(&self, class: Class, page: u32) -> Offset {
+        control::HOLE_COUNTS + page % HOLE_COUNT_PARTS * Class::COUNT + class.number()
     }
 
     /// The shard's [`Cursor`] for the class.
     #[inline(always)]
     pub fn cursor(&self, shard: u32, class: Class) -> Offset {
-        opaque(self.cursors) + shard * Self::SHARD_LEN + class.number()
+        self.numbered_cursor(shard, class.number())
+    }
+
+    #[inline(always)]
+    pub(crate) fn numbered_cursor(&self, shard: u32, class_number: u32) -> Offset {
+        opaque(self.cursors) + shard * Self::SHARD_LEN + class_number
     }
 
     /// The shard's flags for 32 classes from number `32 * part`: which of their cursors have been
@@ -359,10 +376,7 @@ impl Layout {
     /// [`Row`] number `row` of the slab that starts at `page`.
     #[inline(always)]
     pub fn row(&self, page: u32, row: u32) -> Offset {
-        let row_shift = self.page_shift() - (GRANULE as u32 * Row::SLOTS).ilog2();
-        opaque(self.rows)
-            .wrapping_add(page << row_shift)
-            .wrapping_add(row)
+        opaque(self.rows).wrapping_add(page.wrapping_mul(opaque(self.rows_per_page))).wrapping_add(row)
     }
 
     /// Words of metadata.
@@ -382,9 +396,10 @@ impl Layout {
             words[self.slab_length(class) as usize] = self.slab_pages(class).into();
         }
         for word in 0..opaque(self.pool_words) {
-            words[self.pool(word) as usize] =
-                PoolWord::span(0, opaque(self.pages) - word * PoolWord::PAGES);
-            self.pool_index().insert(words, word);
+            let free = PoolWord(PoolWord::span(0, self.pages - word * PoolWord::PAGES));
+            words[self.pool(word) as usize] = free.0;
+            words[control::POOL_WEIGHT as usize] += u64::from(free.weight());
+            self.pool_index().path(word).for_each(|(node, bit)| words[node as usize] |= bit);
         }
     }
 
@@ -397,7 +412,7 @@ impl Layout {
     /// to seven eighths, or else the number that it fills best.
     pub fn slab_pages(&self, class: Class) -> u32 {
         let slots = |pages| self.slab_slots(class, pages);
-        if slots(1) >= 16 {
+        if slots(1) >= ONE_PAGE_SLOTS {
             return 1;
         }
         let smallest = u64::from(Class::numbered(class.number() - 1).size() + 1);

@@ -74,6 +74,12 @@ impl Tally {
         Self(rows_with_holes << Self::USE_BITS | uses)
     }
 
+    /// The uses.
+    #[inline(always)]
+    pub const fn uses(self) -> u32 {
+        self.0 % (1 << Self::USE_BITS)
+    }
+
     /// Negative for a moment when a hole is taken before its maker has counted it.
     #[inline(always)]
     pub const fn rows_with_holes(self) -> i32 {
@@ -155,8 +161,9 @@ impl Role {
     }
 
     /// Whether this is the first page of a slab or of a large block.
+    #[inline(always)]
     pub const fn starts_span(self) -> bool {
-        self.class().is_some() || self.is_large()
+        self.0 & (Self::SLAB | Self::LARGE) != 0
     }
 
     /// The length of the slab or large block, on its first page.
@@ -189,6 +196,12 @@ impl Page {
         Self((tally.0 as u64) << 32 | role.0 as u64)
     }
 
+    /// The word of a later page of a slab, `distance` from the first.
+    #[inline(always)]
+    pub const fn tail(distance: u32) -> Self {
+        Self::new(Role::tail(distance), Tally::ZERO)
+    }
+
     /// What the page is used for.
     #[inline(always)]
     pub const fn role(self) -> Role {
@@ -208,64 +221,79 @@ impl Page {
     }
 }
 
-/// Where a cursor's tickets lead.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
-    /// Ticket `n` owns slot `n` of adjoining slabs of equal length.
-    Slabs {
-        /// The first slab's first page.
-        first: u32,
-        /// Each slab's length.
-        pages: u32,
-    },
-    /// The holder looks for a hole.
-    Holes {
-        /// The pool had nothing, so a holder that finds no hole should sweep.
-        starved: bool,
-    },
-}
-
-/// A countdown of tickets for one class on one shard. The thread that takes the count below
-/// zero refills it, and the count then tells how many are waiting.
+/// A countdown of tickets for one class on one shard. The thread that takes the count below zero
+/// refills it, and the count then tells how many are waiting.
+///
+/// Ticket `n` owns slot `n` of some adjoining slabs of equal length or, if the cursor names no
+/// slabs, tells its holder to look for a hole.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 pub struct Cursor(pub u64);
 
 impl Cursor {
-    const PAGE_BITS: u32 = 24;
+    const PAGES_SHIFT: u32 = 13;
+    const FIRST_SHIFT: u32 = 18;
+    const LEFT_SHIFT: u32 = 41;
 
-    /// A cursor with `tickets` to give.
+    /// A cursor for every slot of `slabs` slabs from page `first`, of `pages` and `slots` each.
     #[inline(always)]
-    pub const fn new(source: Source, tickets: u32) -> Self {
-        let source = match source {
-            Source::Slabs { first, pages } => pages << Self::PAGE_BITS | first,
-            Source::Holes { starved } => starved as u32,
-        };
-        Self((tickets as u64) << 32 | source as u64)
+    pub const fn for_slabs(first: u32, pages: u32, slots: u32, slabs: u32) -> Self {
+        Self((first as u64) << Self::FIRST_SHIFT | (pages << Self::PAGES_SHIFT | slots) as u64).with_left(slabs * slots)
+    }
+
+    /// A cursor with `tickets` for holes. See [`is_starved`](Self::is_starved).
+    #[inline(always)]
+    pub const fn for_holes(tickets: u32, starved: bool) -> Self {
+        Self((starved as u64) << Self::PAGES_SHIFT).with_left(tickets)
+    }
+
+    /// The same cursor with another count.
+    #[inline(always)]
+    pub const fn with_left(self, tickets: u32) -> Self {
+        Self((self.0 % (1 << Self::LEFT_SHIFT)) | (tickets as u64) << Self::LEFT_SHIFT)
     }
 
     /// What to add to the word to draw `tickets`.
     #[inline(always)]
     pub const fn draw(tickets: u32) -> u64 {
-        (tickets.wrapping_neg() as u64) << 32
+        ((tickets.wrapping_neg() << (Self::LEFT_SHIFT - 32)) as u64) << 32
     }
 
     /// Tickets left.
     #[inline(always)]
     pub const fn left(self) -> i32 {
-        (self.0 >> 32) as i32
+        (self.0 >> 32) as i32 >> (Self::LEFT_SHIFT - 32)
     }
 
-    /// Where the tickets lead.
+    /// Slots in each slab; 0 if the tickets are for holes.
     #[inline(always)]
-    pub const fn source(self) -> Source {
-        let first = self.0 as u32 & ((1 << Self::PAGE_BITS) - 1);
-        match self.0 as u32 >> Self::PAGE_BITS {
-            0 => Source::Holes {
-                starved: first != 0,
-            },
-            pages => Source::Slabs { first, pages },
-        }
+    pub const fn slots(self) -> u32 {
+        self.0 as u32 % (1 << Self::PAGES_SHIFT)
+    }
+
+    /// Pages in each slab.
+    #[inline(always)]
+    pub const fn pages(self) -> u32 {
+        (self.0 as u32 % (1 << Self::FIRST_SHIFT)) >> Self::PAGES_SHIFT
+    }
+
+    /// The first page of slab number `slab`.
+    #[inline(always)]
+    pub const fn page(self, slab: u32) -> u32 {
+        (self.0 >> Self::FIRST_SHIFT) as u32 % (1 << (Self::LEFT_SHIFT - Self::FIRST_SHIFT)) + slab * self.pages()
+    }
+
+    /// Whether there are tickets left that own slots.
+    #[inline(always)]
+    pub const fn holds_slots(self) -> bool {
+        self.slots() != 0 && self.left() > 0
+    }
+
+    /// Whether the tickets are for holes because the pool had nothing, so that a holder who finds
+    /// no hole should sweep.
+    #[inline(always)]
+    pub const fn is_starved(self) -> bool {
+        self.slots() == 0 && self.pages() != 0
     }
 }
 
@@ -284,6 +312,15 @@ impl PoolWord {
     #[inline(always)]
     pub fn span(first: u32, count: u32) -> u64 {
         ((1 << count.min(Self::PAGES - first)) - 1) << first
+    }
+
+    /// How many pages one [`weight`](Self::weight) stands for.
+    pub const PAGES_PER_WEIGHT: u32 = 8;
+
+    /// The free pages in eights, rounded up, so that most changes of the word leave it alone.
+    #[inline(always)]
+    pub const fn weight(self) -> u32 {
+        self.free().count_ones().div_ceil(Self::PAGES_PER_WEIGHT)
     }
 
     /// The free pages.

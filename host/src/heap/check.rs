@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use slabheap_device::layout::{
-    Cursor, Page, PoolWord, Role, Row, Runs, Source, Tally, Verdict, control,
+    Cursor, HOLE_COUNT_PARTS, Index, Page, PoolWord, Role, Row, Runs, Tally, Verdict, control,
 };
 
 use super::snapshot::{Snapshot, ensure};
@@ -13,52 +13,31 @@ use crate::Result;
 type Held = HashMap<u32, (Role, u32)>;
 
 pub(super) fn check(snapshot: &Snapshot) -> Result<()> {
-    let layout = &snapshot.layout;
-    ensure!(
-        snapshot.word(control::GATE) == 0,
-        "its gate is still in use"
-    );
-    // The indexes as they should be, built up from the pool and the slabs.
-    let mut expected = vec![0; snapshot.words.len()];
-    check_pool(snapshot, &mut expected)?;
-    check_pages(snapshot, held_by_cursors(snapshot)?, &mut expected)?;
-    let wrong = layout
-        .indexes()
-        .find(|&word| snapshot.word(word) != expected[word as usize]);
-    ensure!(
-        wrong.is_none(),
-        "an index disagrees with what it lists, at word {}",
-        wrong.unwrap_or_default()
-    );
-    Ok(())
+    ensure!(snapshot.word(control::GATE) == 0, "its gate is still in use");
+    check_pool(snapshot)?;
+    check_pages(snapshot, held_by_cursors(snapshot)?)
 }
 
-fn check_pool(snapshot: &Snapshot, expected: &mut [u64]) -> Result<()> {
+fn lists(snapshot: &Snapshot, index: Index, item: u32) -> bool {
+    index.path(item).all(|(node, bit)| snapshot.word(node) & bit != 0)
+}
+
+fn check_pool(snapshot: &Snapshot) -> Result<()> {
     let layout = &snapshot.layout;
     let verdict = Verdict(snapshot.word(control::VERDICT));
-    let mut runs = Runs::default();
+    let (mut runs, mut weight) = (Runs::default(), 0);
     for number in 0..layout.pool_words() {
         let word = snapshot.pool(number);
         let existing = PoolWord::span(0, layout.pages() - number * PoolWord::PAGES);
-        ensure!(
-            word.free() & !existing == 0,
-            "the pool holds pages past the end"
-        );
+        ensure!(word.free() & !existing == 0, "the pool holds pages past the end");
         let is_watched = word.0 & PoolWord::WATCHED != 0;
-        ensure!(
-            is_watched || verdict.0 & Verdict::CURRENT == 0,
-            "a verdict stands, but pool word {number} is not watched"
-        );
-        if word.free() != 0 {
-            layout.pool_index().insert(expected, number);
-        }
+        ensure!(is_watched || verdict.0 & Verdict::CURRENT == 0, "a verdict stands, but pool word {number} is not watched");
+        ensure!(word.free() == 0 || lists(snapshot, layout.pool_index(), number), "pool word {number} is not in the index");
         runs.push(word);
+        weight += u64::from(word.weight());
     }
-    ensure!(
-        !verdict.rules_out(runs.longest),
-        "a verdict rules out a run of {} free pages",
-        runs.longest
-    );
+    ensure!(snapshot.word(control::POOL_WEIGHT) == weight, "the pool's weight is off");
+    ensure!(!verdict.rules_out(runs.longest), "a verdict rules out a run of {} free pages", runs.longest);
     Ok(())
 }
 
@@ -74,35 +53,29 @@ fn held_by_cursors(snapshot: &Snapshot) -> Result<Held> {
         for shard in 0..layout.shards() {
             let cursor = Cursor(snapshot.word(layout.cursor(shard, class)));
             ensure!(cursor.left() >= 0, "shard {shard} never refilled {class:?}");
-            let (Source::Slabs { first, pages }, 1..) = (cursor.source(), cursor.left()) else {
+            if !cursor.holds_slots() {
                 continue;
-            };
+            }
             let opened =
                 snapshot.word(layout.opened(shard, class.number() / 32)) >> (class.number() % 32);
             ensure!(
                 opened & 1 == 1,
                 "a sweep would miss {class:?} on shard {shard}"
             );
-            let (slots, left) = (layout.slab_slots(class, pages), cursor.left() as u32);
-            ensure!(
-                slots > 0 && left / slots <= layout.pages(),
-                "shard {shard} has the impossible {cursor:x?}"
-            );
+            let (slots, left) = (cursor.slots(), cursor.left() as u32);
+            ensure!(slots == layout.slab_slots(class, cursor.pages()), "shard {shard} has the impossible {cursor:x?}");
             for slab in 0..left.div_ceil(slots) {
-                let share = (Role::slab(class, pages), slots.min(left - slab * slots));
-                ensure!(
-                    held.insert(first + slab * pages, share).is_none(),
-                    "two cursors hold one slab of {class:?}"
-                );
+                let share = (Role::slab(class, cursor.pages()), slots.min(left - slab * slots));
+                ensure!(held.insert(cursor.page(slab), share).is_none(), "two cursors hold one slab of {class:?}");
             }
         }
     }
     Ok(held)
 }
 
-fn check_pages(snapshot: &Snapshot, mut held: Held, expected: &mut [u64]) -> Result<()> {
+fn check_pages(snapshot: &Snapshot, mut held: Held) -> Result<()> {
     let layout = &snapshot.layout;
-    let mut census = 0u64;
+    let (mut census, mut hole_counts) = (0u64, HashMap::new());
     // The slab or large block that the last page was in.
     let (mut first, mut span) = (0, Role::NONE);
     snapshot.visit_pages(
@@ -133,7 +106,8 @@ fn check_pages(snapshot: &Snapshot, mut held: Held, expected: &mut [u64]) -> Res
                 check_slab(page, word, &rows[..used_rows], layout.slots(span), tickets)?;
                 match span.class() {
                     Some(class) if word.has_holes_of(class) => {
-                        layout.hole_index(class).insert(expected, page)
+                        ensure!(lists(snapshot, layout.hole_index(class), page), "the holes of page {page} are not in the index");
+                        *hole_counts.entry(layout.hole_count(class, page)).or_insert(0) += 1;
                     }
                     Some(_) => {}
                     None => census = census.wrapping_add(control::census_entry(span.pages())),
@@ -146,6 +120,10 @@ fn check_pages(snapshot: &Snapshot, mut held: Held, expected: &mut [u64]) -> Res
             Ok(())
         },
     )?;
+    for class in layout.classes() {
+        let mut parts = (0..HOLE_COUNT_PARTS).map(|part| layout.hole_count(class, part));
+        ensure!(parts.all(|part| snapshot.word(part) == hole_counts.remove(&part).unwrap_or(0)), "the count of slabs with holes is off for {class:?}");
+    }
     ensure!(
         held.is_empty(),
         "cursors hold pages that start no slab: {:?}",

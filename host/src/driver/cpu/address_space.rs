@@ -46,7 +46,7 @@ pub(super) struct Page {
 impl Region {
     fn layout(&self) -> Option<Layout> {
         Some(
-            Layout::from_size_align(self.bytes, page_size::get())
+            Layout::from_size_align(self.bytes, slabheap_device::layout::MAX_ALIGN)
                 .ok()?
                 .pad_to_align(),
         )
