@@ -76,7 +76,12 @@ fn with_rustup(shell: &Shell, version: &str) -> Result<()> {
         home.display()
     );
     cmd!(shell, "rustup toolchain install {version} --no-self-update")
-        .args(["--profile", "minimal", "--component", "rust-src,clippy"])
+        .args([
+            "--profile",
+            "minimal",
+            "--component",
+            "rust-src,llvm-tools,clippy",
+        ])
         .env("RUSTUP_HOME", home)
         .env_remove("RUSTUP_TOOLCHAIN")
         .quiet()

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use toml::{Table, Value};
 use xshell::Shell;
 
-use crate::{Error, Result, Target, Toolchain, ptx};
+use crate::{Error, Result, Target, Toolchain, amdgpu, ptx};
 
 const IMAGE_SOURCE: &str = include_str!("image_root.rs");
 
@@ -70,7 +70,7 @@ impl KernelCrate {
         work_dir: &Path,
     ) -> Result<Compiled> {
         let shell = Shell::new()?;
-        let build_dir = shell.create_dir(work_dir.join(target.to_string()))?;
+        let build_dir = shell.create_dir(work_dir.join(target.build_name()))?;
         // Cargo's own lock covers neither the generated package nor the reading of its products.
         let _lock = File::create(build_dir.join("lock"))
             .and_then(|file| file.lock().map(|()| file))
@@ -91,7 +91,8 @@ impl KernelCrate {
             Target::Nvptx => cargo
                 .args(["--crate-type=staticlib", "--", "--emit"])
                 .arg(format!("asm={}", assembly.display())),
-            _ => cargo.arg("--crate-type=cdylib"),
+            Target::Amdgpu(_) => cargo.args(amdgpu::BITCODE_ARGUMENTS),
+            Target::Cpu => cargo.arg("--crate-type=cdylib"),
         };
 
         let output = cargo.ignore_status().output()?;
@@ -104,7 +105,8 @@ impl KernelCrate {
         }
         let image = match target {
             Target::Nvptx => ptx::apply_register_limits(&shell.read_file(assembly)?).into(),
-            _ => shell.read_binary_file(&library)?,
+            Target::Amdgpu(name) => amdgpu::code_object(&shell, toolchain, &library, name)?,
+            Target::Cpu => shell.read_binary_file(&library)?,
         };
         let mut sources = prerequisites(&shell.read_file(library.with_extension("d"))?);
         sources

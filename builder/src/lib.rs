@@ -14,6 +14,7 @@
 //!
 //! The GPU images need a device [`Toolchain`]. Building never downloads one, or anything else.
 
+mod amdgpu;
 mod error;
 mod install;
 mod kernel_crate;

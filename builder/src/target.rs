@@ -2,13 +2,13 @@
 
 use std::{env, fmt};
 
-use crate::{Error, Result};
+use crate::{Error, Result, amdgpu};
 
 /// The environment variable that narrows or changes the targets.
 pub(crate) const TARGETS_VARIABLE: &str = "SLABHEAP_TARGETS";
 
-/// One with 64-lane waves and one with 32-lane waves.
-const AMD_PROCESSORS: [&str; 2] = ["gfx942", "gfx1100"];
+/// CDNA 2, CDNA 3, and the families RDNA 3 and RDNA 4.
+const AMD_PROCESSORS: [&str; 4] = ["gfx90a", "gfx942", "gfx11-generic", "gfx12-generic"];
 
 /// What one image of a kernel crate runs on.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,7 +23,7 @@ pub enum Target {
 
 impl Target {
     /// The targets that `SLABHEAP_TARGETS` lists, such as `nvptx,gfx1201`; by default NVIDIA,
-    /// gfx942 and gfx1100. The CPU is always among them.
+    /// gfx90a, gfx942, RDNA 3 and RDNA 4. The CPU is always among them.
     pub fn selected() -> Result<Vec<Self>> {
         Self::parse_list(&env::var(TARGETS_VARIABLE).unwrap_or_else(|_| "nvptx,amdgpu".into()))
     }
@@ -44,6 +44,14 @@ impl Target {
         Ok(targets)
     }
 
+    /// The name of the directory where rustc compiles for it. AMD processors share one.
+    pub fn build_name(&self) -> String {
+        match self {
+            Self::Amdgpu(_) => "amdgpu".into(),
+            _ => self.to_string(),
+        }
+    }
+
     /// The flags of every crate in an image, `core` included.
     pub(crate) fn rustflags(&self) -> Vec<String> {
         let gpu = |processor: &str| {
@@ -58,7 +66,7 @@ impl Target {
         let mut flags = match self {
             // PTX 7.0 has scoped atomics, `match.sync` and `nanosleep`, and loads from CUDA 11 on.
             Self::Nvptx => [gpu("sm_70"), vec!["-Ctarget-feature=+ptx70".into()]].concat(),
-            Self::Amdgpu(processor) => gpu(processor),
+            Self::Amdgpu(_) => gpu(amdgpu::ANY_PROCESSOR),
             Self::Cpu => Vec::new(),
         };
         flags.push("--cfg=slabheap_image".into());
@@ -89,7 +97,10 @@ mod tests {
         for (list, expected) in [
             ("", "cpu"),
             ("cpu, nvptx", "nvptx cpu"),
-            ("amdgpu,gfx942,gfx1201", "gfx1100 gfx1201 gfx942 cpu"),
+            (
+                "amdgpu,gfx942,gfx1201",
+                "gfx11-generic gfx12-generic gfx1201 gfx90a gfx942 cpu",
+            ),
         ] {
             let targets = Target::parse_list(list).unwrap();
             let names: Vec<_> = targets.iter().map(Target::to_string).collect();

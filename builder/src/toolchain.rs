@@ -38,8 +38,8 @@ impl Toolchain {
         Ok(Self { sysroot })
     }
 
-    /// A toolchain that can compile for GPUs without the network: Rust 1.96 with `rust-src`, and
-    /// with the crates that its standard library's workspace needs. Looks in the
+    /// A toolchain that can compile for GPUs without the network: Rust 1.96 with `rust-src` and
+    /// `llvm-tools`, and with the crates that its standard library's workspace needs. Looks in the
     /// [cache](cache_dir), at the host's toolchain, and among rustup's.
     pub fn find() -> Result<Option<Self>> {
         let shell = Shell::new()?;
@@ -73,6 +73,13 @@ impl Toolchain {
     /// The directory that holds the toolchain's `bin` and `lib`.
     pub fn sysroot(&self) -> &Path {
         &self.sysroot
+    }
+
+    /// One of the LLVM tools that come with it, such as `llvm-objdump`.
+    pub fn llvm_tool<'a>(&self, shell: &'a Shell, name: &str) -> Result<Cmd<'a>> {
+        let rustc = self.program("rustc");
+        let libraries = PathBuf::from(cmd!(shell, "{rustc} --print target-libdir").read()?);
+        Ok(shell.cmd(libraries.with_file_name("bin").join(name)))
     }
 
     /// `cargo SUBCOMMAND` for `target` as an image is compiled, with its products in `build_dir`.
@@ -135,6 +142,9 @@ impl Toolchain {
             && cmd!(shell, "{rustc} --version")
                 .read()
                 .is_ok_and(|version| version.starts_with(&wanted) && !version.contains("nightly"))
+            && self
+                .llvm_tool(shell, "llvm-as")
+                .is_ok_and(|tool| tool.arg("--version").read().is_ok())
     }
 
     /// Names each program by its path, so that no rustup override applies.

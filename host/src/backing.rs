@@ -4,14 +4,21 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 
-use crate::{Buffer, Error, Result};
+use crate::{Buffer, Coherence, Error, Result, Space};
 
 impl Buffer<u8> {
-    /// Refuses host memory, where a GPU's atomics are slow or silently fail.
+    /// Refuses host memory and fine-grained memory, where a GPU's atomics are slow or silently fail.
     pub(crate) fn check_fit_for_atomics(&self) -> Result<()> {
         if self.space().is_host() {
             return Err(Error::Unsupported(
                 "a heap or arena must lie in device or managed memory",
+            ));
+        }
+        if self.space() != Space::PooledDevice
+            && self.device().coherence(self.address())? == Some(Coherence::Fine)
+        {
+            return Err(Error::Unsupported(
+                "a heap or arena cannot lie in fine-grained memory",
             ));
         }
         Ok(())

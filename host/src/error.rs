@@ -54,6 +54,10 @@ pub enum Error {
     )]
     NoGpuCode,
 
+    /// The image has no code object that this AMD processor can run under the installed ROCm.
+    #[error("this build has no kernels for {0}: build again with SLABHEAP_TARGETS={0}")]
+    NoCodeFor(String),
+
     /// The driver's compiler refused an image.
     #[error("{cause}\n{log}")]
     Compile { cause: Box<Error>, log: String },

@@ -1,6 +1,7 @@
 //! Loading compiled kernels onto a device, and launching them.
 
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use slabheap_device::Signature;
@@ -123,6 +124,7 @@ impl<P: Params> Kernel<P> {
             .try_for_each(|used| used.allocation.check_reachable_from(&stream.device))?;
 
         let launch = Launch {
+            _slack: MaybeUninit::uninit(),
             _module: self.module.clone(),
             kernel: self.handle,
             params: args.params(),
@@ -136,10 +138,13 @@ impl<P: Params> Kernel<P> {
 }
 
 /// What a launch needs, for as long as a graph may keep it.
+#[repr(C)]
 struct Launch<P> {
+    params: P,
+    /// HIP reads a structure as if its size were the next power of two.
+    _slack: MaybeUninit<P>,
     _module: Module,
     kernel: Handle,
-    params: P,
 }
 
 impl<P> Launch<P> {

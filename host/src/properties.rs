@@ -7,7 +7,7 @@ use std::fmt;
 pub enum Backend {
     /// NVIDIA GPUs.
     Cuda,
-    /// AMD GPUs. Not implemented on the host yet: it always reports that it is not there.
+    /// AMD GPUs, through ROCm 6 or 7.
     Hip,
     /// A simulation of GPUs on the host's processor.
     Cpu,

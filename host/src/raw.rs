@@ -4,7 +4,10 @@
 //! through it is not kept in order with the buffers that it uses.
 
 pub use crate::driver::Handle;
-pub use crate::driver::gpu::api::{Api, Call, PoolProperties, Status};
+pub use crate::driver::gpu::api::table::{
+    Calls, CudaCalls, HipCalls, HipDeviceProperties, HipPointerAttributes, PoolProperties,
+};
+pub use crate::driver::gpu::api::{Api, Call, Status, Vendor};
 use crate::{Device, Kernel, Stream};
 
 /// A GPU as its driver knows it.

@@ -24,6 +24,11 @@ pub fn all_locations(device: &Device) -> Result<Vec<Location>> {
     Ok([Location::Host].into_iter().chain(devices).collect())
 }
 
+/// `location`, if the back end takes accessed-by advice for it. HIP takes none for the host.
+pub fn accessor(device: &Device, location: Location) -> Option<Location> {
+    ((device.backend(), location) != (Backend::Hip, Location::Host)).then_some(location)
+}
+
 /// Skips the case unless every device can take advice on managed memory.
 pub fn need_managed_memory(device: &Device) -> Result<()> {
     for index in 0..device.backend().device_count()? {

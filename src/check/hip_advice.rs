@@ -8,7 +8,7 @@ use slabheap::Advice::{
 use slabheap::{Device, Error, Location, ManagedRange, RangeAttributes, Space};
 
 use super::Case;
-use super::fixture::{Kernels, all_locations, ensure_written, fresh_managed};
+use super::fixture::{Kernels, accessor, all_locations, ensure_written, fresh_managed};
 use super::hip_range_attributes::set_all;
 
 pub const CASES: &[Case] = cases![
@@ -25,15 +25,16 @@ fn set_and_unset_in_any_order(device: &Device) -> Result<()> {
     let buffer = fresh_managed::<u8>(device)?;
     let range = buffer.managed()?;
     for location in all_locations(device)? {
+        let accessor = accessor(device, location).unwrap_or(Location::Device(device.index()));
         let set = [
             SetReadMostly,
             SetPreferredLocation(location),
-            SetAccessedBy(location),
+            SetAccessedBy(accessor),
         ];
         let unset = [
             UnsetReadMostly,
             UnsetPreferredLocation,
-            UnsetAccessedBy(location),
+            UnsetAccessedBy(accessor),
         ];
         for order in [
             [0, 1, 2],
@@ -51,7 +52,7 @@ fn set_and_unset_in_any_order(device: &Device) -> Result<()> {
                     let expected = RangeAttributes {
                         read_mostly: is_set[0],
                         preferred_location: is_set[1].then_some(location),
-                        accessed_by: Vec::from_iter(is_set[2].then_some(location)),
+                        accessed_by: Vec::from_iter(is_set[2].then_some(accessor)),
                         last_prefetch_location: None,
                     };
                     ensure_eq!(range.attributes()?, expected, "after {:?}", advices[which]);
@@ -160,6 +161,11 @@ fn negative(device: &Device) -> Result<()> {
             range.prefetch_on(&device.default_stream(), absent),
             Error::NoSuchDevice { .. }
         );
+    }
+    if accessor(device, Location::Host).is_none() {
+        for advice in [SetAccessedBy, UnsetAccessedBy] {
+            ensure_refused!(range.advise(advice(Location::Host)), Error::Unsupported(_));
+        }
     }
     ensure_eq!(range.attributes()?, RangeAttributes::default());
     Ok(())

@@ -1,7 +1,7 @@
 //! hip-tests' cases on the grain of memory.
 
 use anyhow::{Context, Result};
-use slabheap::{Backend, Coherence, Device, Error, Space};
+use slabheap::{Backend, Coherence, Device, Error, Heap, Space};
 
 use super::fixture::{Kernels, ensure_written, need_managed_memory};
 use super::{Case, skip};
@@ -53,6 +53,10 @@ fn negative(device: &Device) -> Result<()> {
             device.buffer::<u8>(space.with(Coherence::Fine), 1),
             Error::Unsupported(_)
         );
+    }
+    if device.backend() != Backend::Cuda {
+        let fine = device.buffer(Space::Device.with(Coherence::Fine), 1 << 20)?;
+        ensure_refused!(Heap::over(fine), Error::Unsupported(_));
     }
     ensure_eq!(device.coherence(0)?, None);
     Ok(())

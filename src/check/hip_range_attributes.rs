@@ -7,7 +7,7 @@ use slabheap::Advice::{
 use slabheap::{Device, Error, Location, ManagedRange, RangeAttributes, Space};
 
 use super::Case;
-use super::fixture::{all_locations, fresh_managed, need_managed_memory};
+use super::fixture::{accessor, all_locations, fresh_managed, need_managed_memory};
 
 pub const CASES: &[Case] = cases![
     flags,
@@ -85,18 +85,16 @@ pub fn set_all(
     range: ManagedRange,
     location: Location,
 ) -> Result<RangeAttributes> {
-    for advice in [
-        SetReadMostly,
-        SetPreferredLocation(location),
-        SetAccessedBy(location),
-    ] {
+    let accessor = accessor(device, location);
+    let advices = [SetReadMostly, SetPreferredLocation(location)];
+    for advice in advices.into_iter().chain(accessor.map(SetAccessedBy)) {
         range.advise(advice)?;
     }
     range.prefetch_on(&device.default_stream(), location)?;
     Ok(RangeAttributes {
         read_mostly: true,
         preferred_location: Some(location),
-        accessed_by: vec![location],
+        accessed_by: Vec::from_iter(accessor),
         last_prefetch_location: Some(location),
     })
 }
@@ -122,7 +120,8 @@ fn partial_range(device: &Device) -> Result<()> {
 }
 
 fn accessed_by_everyone(device: &Device) -> Result<()> {
-    let (buffer, everyone) = (fresh_managed::<u8>(device)?, all_locations(device)?);
+    let (buffer, mut everyone) = (fresh_managed::<u8>(device)?, all_locations(device)?);
+    everyone.retain(|&location| accessor(device, location).is_some());
     let range = buffer.managed()?;
     everyone
         .iter()

@@ -148,12 +148,19 @@ fn any_thread_works_and_keeps_its_context(device: &Device) -> Result<()> {
     let Some(gpu) = device.as_raw() else {
         return skip("needs a GPU");
     };
+    let current = || {
+        let mut context = Handle::default();
+        // SAFETY: the output is a local.
+        let status = unsafe { (gpu.api.context_current.function)(&mut context) };
+        gpu.api.check("get", status).map(|()| context)
+    };
     let work_in = |context: Handle| {
-        let mut after = gpu.context;
         // SAFETY: the context is alive, or null.
         gpu.api.check("set", unsafe {
             (gpu.api.context_set_current.function)(context)
         })?;
+        // HIP takes null to mean device 0.
+        let before = current()?;
         for other in all_devices(device)? {
             let mut words = other.stream()?.buffer(100)?;
             Kernels::load(&other)?.write(&other.default_stream(), &mut words, 1)?;
@@ -163,11 +170,7 @@ fn any_thread_works_and_keeps_its_context(device: &Device) -> Result<()> {
                 "{other:?} has no memory"
             );
         }
-        // SAFETY: the output is a local.
-        gpu.api.check("get", unsafe {
-            (gpu.api.context_current.function)(&mut after)
-        })?;
-        ensure_eq!(after, context);
+        ensure_eq!(current()?, before);
         Ok(())
     };
     [Handle::default(), gpu.context]

@@ -22,7 +22,7 @@ pub fn check_all(shell: &Shell, device_toolchain: &Toolchain, target_dir: &Path)
             Target::Cpu => &Toolchain::host()?,
             _ => device_toolchain,
         };
-        let build_dir = target_dir.join("slabheap").join(target.to_string());
+        let build_dir = target_dir.join("slabheap").join(target.build_name());
         let clippy = toolchain.cargo(shell, "clippy", &target, &build_dir)?;
         // Clippy also lints the kernels' dependencies within the workspace: the device crate.
         let clippy = clippy.args(["--package", "slabheap-kernels"]).args(deny);

@@ -1,14 +1,58 @@
 //! AMD, in waves of 32 or 64 lanes that run in lockstep.
 //!
-//! Rust has neither inline assembly nor scoped atomics for this target, so atomics are `core`'s,
-//! whose system scope includes the device.
+//! Rust has no inline assembly, scopes or local data share for this target. The functions named
+//! `slabheap_*` are LLVM IR, which the builder links in.
 
 use core::arch::amdgpu;
-use core::sync::atomic::{self, AtomicU64, Ordering};
+use core::sync::atomic::{self, Ordering};
 
 use super::Mask;
+use crate::Dim3;
 use crate::atomic::{Order, Update};
-use crate::{Dim3, thread};
+
+// SAFETY: the signatures are those of the builder's IR, and LLVM's.
+unsafe extern "C" {
+    safe fn slabheap_has_chiplets() -> bool;
+    safe fn slabheap_block_mailbox() -> *mut u64;
+    safe fn slabheap_block_acquire();
+    safe fn slabheap_block_release();
+
+    // Of agent scope. The accesses are relaxed.
+    safe fn slabheap_acquire();
+    safe fn slabheap_release();
+    fn slabheap_load(word: *mut u64) -> u64;
+    fn slabheap_store(word: *mut u64, value: u64);
+    fn slabheap_compare_exchange(word: *mut u64, expected: u64, new: u64) -> u64;
+    fn slabheap_xchg(word: *mut u64, operand: u64) -> u64;
+    fn slabheap_add(word: *mut u64, operand: u64) -> u64;
+    fn slabheap_and(word: *mut u64, operand: u64) -> u64;
+    fn slabheap_or(word: *mut u64, operand: u64) -> u64;
+    fn slabheap_umin(word: *mut u64, operand: u64) -> u64;
+    fn slabheap_umax(word: *mut u64, operand: u64) -> u64;
+
+    #[link_name = "llvm.amdgcn.s.getreg"]
+    safe fn hardware_register(field: u32) -> u32;
+    #[link_name = "llvm.readcyclecounter"]
+    safe fn cycles() -> u64;
+    #[link_name = "llvm.readsteadycounter"]
+    safe fn ticks_at_100_mhz() -> u64;
+}
+
+const HW_ID: u32 = 4;
+const XCC_ID: u32 = 20;
+const HW_ID1: u32 = 23;
+
+/// `BITS` bits of a hardware register, from bit `FIRST` up.
+#[inline(always)]
+fn field<const REGISTER: u32, const FIRST: u32, const BITS: u32>() -> u32 {
+    hardware_register(const { REGISTER | FIRST << 6 | (BITS - 1) << 11 })
+}
+
+/// The builder gives RDNA waves of 32 lanes, and all else has 64.
+#[inline(always)]
+fn is_rdna() -> bool {
+    warp_width() == 32
+}
 
 /// The start of HSA's `hsa_kernel_dispatch_packet_t`.
 #[repr(C)]
@@ -79,26 +123,39 @@ pub fn lane() -> u32 {
     amdgpu::mbcnt_hi(u32::MAX, amdgpu::mbcnt_lo(u32::MAX, 0))
 }
 
+/// The wave's slot in its SIMD, above the SIMD's number.
 #[inline(always)]
 pub fn warp_slot() -> u32 {
-    thread::index_in_block() / warp_width()
+    if is_rdna() {
+        field::<HW_ID1, 0, 5>() << 2 | field::<HW_ID1, 8, 2>()
+    } else {
+        field::<HW_ID, 0, 4>() << 2 | field::<HW_ID, 4, 2>()
+    }
 }
 
-/// A number that tells concurrent blocks apart. It stands in for the compute unit's id.
+/// The id of the compute unit, or of RDNA's pair of them. Ids have gaps.
 #[inline(always)]
 pub fn multiprocessor() -> u32 {
-    thread::block_index() as u32 % 256
+    // The unit's number in its engine has the most unused values, so it goes on top. The chiplet
+    // goes at the bottom, where a heap with few shards still keeps chiplets apart.
+    if is_rdna() {
+        field::<HW_ID1, 10, 4>() << 4 | field::<HW_ID1, 18, 3>() << 1 | field::<HW_ID1, 16, 1>()
+    } else if slabheap_has_chiplets() {
+        field::<HW_ID, 8, 4>() << 5 | field::<HW_ID, 13, 2>() << 3 | field::<XCC_ID, 0, 3>()
+    } else {
+        field::<HW_ID, 8, 4>() << 3 | field::<HW_ID, 13, 3>()
+    }
 }
 
-/// The compute unit's cycle count.
+/// A count that grows about as fast as the compute unit's clock.
 #[inline(always)]
 pub fn clock() -> u64 {
-    // SAFETY: the signature is LLVM's.
-    unsafe extern "C" {
-        #[link_name = "llvm.readcyclecounter"]
-        safe fn cycles() -> u64;
+    // RDNA 3's own cycle counter has 20 bits.
+    if is_rdna() {
+        ticks_at_100_mhz().wrapping_mul(25)
+    } else {
+        cycles()
     }
-    cycles()
 }
 
 #[inline(always)]
@@ -141,63 +198,22 @@ pub fn peers64(lanes: Mask, key: u64) -> Mask {
 
 #[inline(always)]
 pub fn sync_threads() {
-    atomic::fence(Ordering::Release);
+    slabheap_block_release();
     amdgpu::s_barrier();
-    atomic::fence(Ordering::Acquire);
+    slabheap_block_acquire();
 }
 
-/// Rust cannot declare local data share memory, so a block borrows a mailbox in global memory.
-/// There are more of them than resident blocks.
 #[inline(always)]
 pub fn block_broadcast(sends: bool, value: u64) -> u64 {
-    struct Mailbox {
-        launch: AtomicU64,
-        /// The block's index plus one.
-        block: AtomicU64,
-        value: AtomicU64,
-    }
-    const COUNT: usize = 1 << 14;
-    static MAILBOXES: [Mailbox; COUNT] = [const {
-        Mailbox {
-            launch: AtomicU64::new(0),
-            block: AtomicU64::new(0),
-            value: AtomicU64::new(0),
-        }
-    }; COUNT];
-
-    use Ordering::{Acquire, Relaxed, Release};
-    let (launch, block) = (
-        core::ptr::from_ref(dispatch()) as u64,
-        thread::block_index() + 1,
-    );
-    let probe = |accept: &mut dyn FnMut(&Mailbox) -> bool| {
-        let mut index = block as usize;
-        while !accept(&MAILBOXES[index % COUNT]) {
-            index += 1;
-        }
-        &MAILBOXES[index % COUNT]
-    };
+    let mailbox = slabheap_block_mailbox();
     if sends {
-        let mailbox = probe(&mut |m| {
-            m.launch
-                .compare_exchange(0, launch, Acquire, Relaxed)
-                .is_ok()
-        });
-        mailbox.value.store(value, Relaxed);
-        mailbox.block.store(block, Relaxed);
+        // SAFETY: one thread sends, and the second barrier of the last call ended all reading.
+        unsafe { mailbox.write(value) };
     }
     sync_threads();
-    // Of two readings of `launch`, one would miss a change of owner between them.
-    let mailbox = probe(&mut |m| {
-        let ours = || m.launch.load(Acquire) == launch;
-        ours() && m.block.load(Acquire) == block && ours()
-    });
-    let received = mailbox.value.load(Relaxed);
+    // SAFETY: the barriers keep writes away.
+    let received = unsafe { mailbox.read() };
     sync_threads();
-    if sends {
-        mailbox.block.store(0, Relaxed);
-        mailbox.launch.store(0, Release);
-    }
     received
 }
 
@@ -211,56 +227,57 @@ pub fn sleep() {
     amdgpu::s_sleep::<16>();
 }
 
+/// Makes a relaxed access between the fences that `order` asks for, as the hardware does anyway.
 #[inline(always)]
-const fn ordering(acquires: bool, releases: bool) -> Ordering {
-    match (acquires, releases) {
-        (false, false) => Ordering::Relaxed,
-        (true, false) => Ordering::Acquire,
-        (false, true) => Ordering::Release,
-        (true, true) => Ordering::AcqRel,
+fn ordered<T>(order: Order, access: impl FnOnce() -> T) -> T {
+    if order.releases() {
+        slabheap_release();
     }
+    let result = access();
+    if order.acquires() {
+        slabheap_acquire();
+    }
+    result
 }
 
 #[inline(always)]
 pub unsafe fn load(address: *mut u64, order: Order) -> u64 {
     // SAFETY: the caller passes a valid word.
-    unsafe { AtomicU64::from_ptr(address) }.load(ordering(order.acquires(), false))
+    ordered(order, || unsafe { slabheap_load(address) })
 }
 
 #[inline(always)]
 pub unsafe fn store(address: *mut u64, value: u64, order: Order) {
     // SAFETY: as for `load`.
-    unsafe { AtomicU64::from_ptr(address) }.store(value, ordering(false, order.releases()));
+    ordered(order, || unsafe { slabheap_store(address, value) });
 }
 
 #[inline(always)]
 pub unsafe fn fetch_update(address: *mut u64, update: Update, operand: u64, order: Order) -> u64 {
     // SAFETY: as for `load`.
-    let word = unsafe { AtomicU64::from_ptr(address) };
-    let order = ordering(order.acquires(), order.releases());
-    match update {
-        Update::Swap => word.swap(operand, order),
-        Update::Add => word.fetch_add(operand, order),
-        Update::And => word.fetch_and(operand, order),
-        Update::Or => word.fetch_or(operand, order),
-        Update::Min => word.fetch_min(operand, order),
-        Update::Max => word.fetch_max(operand, order),
-    }
+    ordered(order, || unsafe {
+        match update {
+            Update::Swap => slabheap_xchg(address, operand),
+            Update::Add => slabheap_add(address, operand),
+            Update::And => slabheap_and(address, operand),
+            Update::Or => slabheap_or(address, operand),
+            Update::Min => slabheap_umin(address, operand),
+            Update::Max => slabheap_umax(address, operand),
+        }
+    })
 }
 
 #[inline(always)]
 pub unsafe fn compare_exchange(address: *mut u64, expected: u64, new: u64, order: Order) -> u64 {
-    let success = ordering(order.acquires(), order.releases());
-    let failure = ordering(order.acquires(), false);
     // SAFETY: as for `load`.
-    let word = unsafe { AtomicU64::from_ptr(address) };
-    word.compare_exchange(expected, new, success, failure)
-        .unwrap_or_else(|found| found)
+    ordered(order, || unsafe {
+        slabheap_compare_exchange(address, expected, new)
+    })
 }
 
 #[inline(always)]
 pub fn fence() {
-    atomic::fence(Ordering::AcqRel);
+    ordered(Order::AcqRel, || ());
 }
 
 #[cfg(slabheap_image)]

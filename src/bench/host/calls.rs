@@ -211,7 +211,7 @@ impl Race<'_> {
             };
             // SAFETY: the same copy, on the same stream, which is waited for after each batch.
             let driver = |gpu: &Gpu| unsafe {
-                raw!(gpu, copy(to, from, bytes, stream.as_raw()))?;
+                gpu.api.copy(to, from, bytes, stream.as_raw())?;
                 if wait {
                     raw!(gpu, stream_synchronize(stream.as_raw()))
                 } else {

@@ -1,28 +1,18 @@
-//! The table of driver calls, and opening the library that exports them.
+//! Opening a vendor's library, and making the calls of the [table].
 
-use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::ffi::{CStr, c_int};
+use std::ops::Deref;
 use std::ptr;
 use std::sync::OnceLock;
 
 use libloading::Library;
 
+use self::table::{Calls, CudaCalls, HipCalls, NO_DEVICE, cuda, hip};
 use crate::driver::Handle;
 use crate::{Backend, Error, Result};
 
 /// What a driver call returns: 0, or the vendor's number for an error.
 pub type Status = c_int;
-
-pub(super) const OUT_OF_MEMORY: Status = 2;
-const STUB_LIBRARY: Status = 34;
-const NO_DEVICE: Status = 100;
-pub(super) const NOT_FOUND: Status = 500;
-pub(super) const NOT_READY: Status = 600;
-
-const LIBRARY: &str = if cfg!(windows) {
-    "nvcuda.dll"
-} else {
-    "libcuda.so.1"
-};
 
 /// One entry point of the driver.
 pub struct Call<F> {
@@ -32,171 +22,166 @@ pub struct Call<F> {
     pub function: F,
 }
 
+/// Defines a structure of entry points, each with its symbol in CUDA, in HIP or in both.
 macro_rules! calls {
-    ($($field:ident = $cuda:literal ($($parameter:ty),*);)*) => {
-        /// The driver's entry points. The vendor's documentation gives each one's contract.
-        pub struct Api {
-            $(
-                #[doc = concat!("`", $cuda, "`")]
-                pub $field: Call<unsafe extern "system" fn($($parameter),*) -> Status>,
-            )*
-            _library: Library,
-        }
+    (#[$doc:meta] $Calls:ident:
+     $($field:ident = $($cuda:ident)? | $($hip:ident)? ($($parameter:ty),*);)*) => {
+        #[$doc]
+        pub struct $Calls {$(
+            #[doc = concat!($("`", stringify!($cuda), "` ",)? $("`", stringify!($hip), "`")?)]
+            pub $field: super::Call<unsafe extern "system" fn($($parameter),*) -> Status>,
+        )*}
 
-        impl Api {
-            fn bind(library: Library) -> Result<Self, libloading::Error> {
-                Ok(Self {
-                    // SAFETY: the table gives each symbol the signature in the vendor's header,
-                    // and the library stays open beside the pointers.
-                    $($field: Call { name: $cuda, function: *unsafe { library.get($cuda) }? },)*
-                    _library: library,
-                })
+        impl $Calls {
+            pub(super) fn bind(
+                library: &'static libloading::Library,
+                backend: crate::Backend,
+            ) -> Result<Self, libloading::Error> {
+                Ok(Self {$(
+                    $field: {
+                        let name = match backend {
+                            crate::Backend::Hip => stringify!($($hip)?),
+                            _ => stringify!($($cuda)?),
+                        };
+                        // SAFETY: the table gives each symbol the signature in the vendor's header.
+                        super::Call { name, function: *unsafe { library.get(name) }? }
+                    },
+                )*})
             }
         }
     };
 }
 
-// All exist from CUDA 11.4 on. A `_v2` is the form with 64-bit sizes; advice and prefetch use the
-// plain names, which take a device number and which every driver still exports.
-calls! {
-    init = "cuInit"(c_uint);
-    error_name = "cuGetErrorName"(Status, *mut *const c_char);
-    error_string = "cuGetErrorString"(Status, *mut *const c_char);
-
-    device_count = "cuDeviceGetCount"(*mut c_int);
-    device_get = "cuDeviceGet"(*mut c_int, c_int);
-    device_name = "cuDeviceGetName"(*mut c_char, c_int, c_int);
-    device_total_memory = "cuDeviceTotalMem_v2"(*mut usize, c_int);
-    device_attribute = "cuDeviceGetAttribute"(*mut c_int, c_int, c_int);
-
-    context_retain = "cuDevicePrimaryCtxRetain"(*mut Handle, c_int);
-    context_release = "cuDevicePrimaryCtxRelease_v2"(c_int);
-    context_current = "cuCtxGetCurrent"(*mut Handle);
-    context_set_current = "cuCtxSetCurrent"(Handle);
-    context_synchronize = "cuCtxSynchronize"();
-    context_set_limit = "cuCtxSetLimit"(c_int, usize);
-
-    stream_create = "cuStreamCreate"(*mut Handle, c_uint);
-    stream_synchronize = "cuStreamSynchronize"(Handle);
-    stream_query = "cuStreamQuery"(Handle);
-    stream_wait_event = "cuStreamWaitEvent"(Handle, Handle, c_uint);
-    stream_begin_capture = "cuStreamBeginCapture_v2"(Handle, c_int);
-    stream_end_capture = "cuStreamEndCapture"(Handle, *mut Handle);
-    stream_destroy = "cuStreamDestroy_v2"(Handle);
-
-    event_create = "cuEventCreate"(*mut Handle, c_uint);
-    event_record = "cuEventRecord"(Handle, Handle);
-    event_synchronize = "cuEventSynchronize"(Handle);
-    event_elapsed = "cuEventElapsedTime"(*mut f32, Handle, Handle);
-    event_destroy = "cuEventDestroy_v2"(Handle);
-
-    graph_instantiate = "cuGraphInstantiateWithFlags"(*mut Handle, Handle, u64);
-    graph_destroy = "cuGraphDestroy"(Handle);
-    graph_launch = "cuGraphLaunch"(Handle, Handle);
-    graph_exec_destroy = "cuGraphExecDestroy"(Handle);
-
-    module_load = "cuModuleLoadDataEx"(*mut Handle, *const c_void, c_uint, *mut c_int, *mut *mut c_void);
-    module_function = "cuModuleGetFunction"(*mut Handle, Handle, *const c_char);
-    module_unload = "cuModuleUnload"(Handle);
-    function_attribute = "cuFuncGetAttribute"(*mut c_int, c_int, Handle);
-    launch = "cuLaunchKernel"(Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle, *const *const c_void, *mut *mut c_void);
-
-    memory_info = "cuMemGetInfo_v2"(*mut usize, *mut usize);
-    allocate_device = "cuMemAlloc_v2"(*mut u64, usize);
-    allocate_managed = "cuMemAllocManaged"(*mut u64, usize, c_uint);
-    allocate_pinned = "cuMemHostAlloc"(*mut u64, usize, c_uint);
-    free = "cuMemFree_v2"(u64);
-    free_pinned = "cuMemFreeHost"(u64);
-
-    pool_create = "cuMemPoolCreate"(*mut Handle, *const PoolProperties);
-    pool_set_attribute = "cuMemPoolSetAttribute"(Handle, c_int, *mut u64);
-    pool_attribute = "cuMemPoolGetAttribute"(Handle, c_int, *mut u64);
-    pool_allocate = "cuMemAllocFromPoolAsync"(*mut u64, usize, Handle, Handle);
-    pool_free = "cuMemFreeAsync"(u64, Handle);
-    pool_trim = "cuMemPoolTrimTo"(Handle, usize);
-    pool_destroy = "cuMemPoolDestroy"(Handle);
-
-    copy = "cuMemcpyAsync"(u64, u64, usize, Handle);
-    fill_bytes = "cuMemsetD8Async"(u64, u8, usize, Handle);
-    fill_words = "cuMemsetD32Async"(u64, u32, usize, Handle);
-
-    pointer_attributes = "cuPointerGetAttributes"(c_uint, *mut c_int, *mut *mut c_void, u64);
-    advise = "cuMemAdvise"(u64, usize, c_int, c_int);
-    prefetch = "cuMemPrefetchAsync"(u64, usize, c_int, Handle);
-    range_attribute = "cuMemRangeGetAttribute"(*mut c_int, usize, c_int, u64, usize);
+macro_rules! numbers {
+    ($($name:ident: $type:ty = $value:literal, $($cuda:ident)::* | $($hip:ident)?;)*) => {
+        $(pub const $name: $type = $value;)*
+    };
 }
 
-/// `CUmemPoolProps`.
-#[repr(C)]
-pub struct PoolProperties {
-    pub(super) allocation_type: c_int,
-    pub(super) handle_types: c_int,
-    pub(super) location_type: c_int,
-    pub(super) location_id: c_int,
-    pub(super) defaults: [u64; 9],
-}
+#[path = "table.rs"]
+pub(crate) mod table;
 
-const _: () = assert!(size_of::<PoolProperties>() == 88);
 const _: () = assert!(
     size_of::<usize>() == 8,
     "the table passes host pointers as 64-bit addresses"
 );
 
-/// Makes the call `api.name(arguments)` and turns its status into a `Result`.
+/// A driver's entry points. The vendor's documentation gives each one's contract.
+pub struct Api {
+    calls: Calls,
+    /// Those that the other vendor lacks, or calls differently.
+    pub vendor: Vendor,
+}
+
+/// Whose driver it is, with the entry points that are its own.
+pub enum Vendor {
+    /// NVIDIA's.
+    Cuda(CudaCalls),
+    /// AMD's.
+    Hip(HipCalls),
+}
+
+impl Deref for Api {
+    type Target = Calls;
+
+    #[inline]
+    fn deref(&self) -> &Calls {
+        &self.calls
+    }
+}
+
+/// Makes the call `api.name(arguments)`, or `vendor.name(arguments)` with `api, vendor.name(..)`,
+/// and turns its status into a `Result`.
 macro_rules! call {
+    ($api:expr, $vendor:ident.$name:ident($($argument:expr),* $(,)?)) => {
+        $api.check($vendor.$name.name, ($vendor.$name.function)($($argument),*))
+    };
     ($api:expr, $name:ident($($argument:expr),* $(,)?)) => {
         $api.check($api.$name.name, ($api.$name.function)($($argument),*))
     };
 }
 pub(super) use call;
 
+/// The libraries of a back end, best first.
+const fn libraries(backend: Backend) -> &'static [&'static str] {
+    match (backend, cfg!(windows)) {
+        (Backend::Hip, false) => &["libamdhip64.so.7", "libamdhip64.so.6", ROCM_5],
+        (Backend::Hip, true) => &["amdhip64_7.dll", "amdhip64_6.dll"],
+        (_, false) => &["libcuda.so.1"],
+        (_, true) => &["nvcuda.dll"],
+    }
+}
+
+/// Looked for only to be refused: it numbers the types of memory differently.
+const ROCM_5: &str = "libamdhip64.so.5";
+
 impl Api {
     /// The initialised driver of a GPU back end. It stays loaded for the life of the process.
     pub(crate) fn get(backend: Backend) -> Result<&'static Self> {
-        static CUDA: OnceLock<Api> = OnceLock::new();
-        if backend != Backend::Cuda {
-            let reason = "this version cannot drive AMD GPUs".into();
-            return Err(Error::BackendAbsent { backend, reason });
-        }
-        if let Some(api) = CUDA.get() {
+        static OPEN: [OnceLock<Api>; 2] = [const { OnceLock::new() }; _];
+        let open = &OPEN[usize::from(backend == Backend::Hip)];
+        if let Some(api) = open.get() {
             return Ok(api);
         }
         let api = Self::open(backend)?;
-        Ok(CUDA.get_or_init(|| api))
+        Ok(open.get_or_init(|| api))
     }
 
     fn open(backend: Backend) -> Result<Self> {
         let absent = |reason| Error::BackendAbsent { backend, reason };
         let broken = |reason| Error::BrokenDriver { backend, reason };
 
-        // SAFETY: the vendor's library has no preconditions for loading.
-        let library = unsafe { Library::new(LIBRARY) }.map_err(|error| {
-            // glibc starts with the bare name only if it found no such file. Otherwise it names
-            // the damaged file by its path, or the dependency that is missing.
-            let reason = loader_message(&error);
-            let found =
-                cfg!(all(target_os = "linux", target_env = "gnu")) && !reason.starts_with(LIBRARY);
-            if found {
-                broken(reason)
-            } else {
-                absent(reason)
-            }
-        })?;
-        let api = Self::bind(library).map_err(|error| broken(loader_message(&error)))?;
+        // A driver that has begun to start may have threads running its code, so it is never closed.
+        let library = Box::leak(Box::new(load(backend)?));
+        let api = Self::bind(library, backend).map_err(|error| broken(loader_message(&error)))?;
 
         // SAFETY: 0 is the only valid flag.
-        let Err(error) = (unsafe { call!(api, init(0)) }) else {
-            return Ok(api);
+        let started = unsafe { call!(api, init(0)) };
+        // With no device, some releases of HIP fail the first call with another status.
+        let counted = match api.vendor {
+            Vendor::Cuda(_) => started,
+            Vendor::Hip(_) => api.count_devices().and(started),
         };
-        // A driver that has begun to start may have threads running its code.
-        std::mem::forget(api);
-        Err(match error {
-            Error::Driver {
-                code: NO_DEVICE | STUB_LIBRARY,
-                ..
-            } => absent(error.to_string()),
-            _ => broken(error.to_string()),
+        match counted {
+            Ok(()) => Ok(api),
+            Err(
+                error @ Error::Driver {
+                    code: NO_DEVICE | cuda::STUB_LIBRARY,
+                    ..
+                },
+            ) => Err(absent(error.to_string())),
+            Err(error) => Err(broken(error.to_string())),
+        }
+    }
+
+    fn bind(library: &'static Library, backend: Backend) -> Result<Self, libloading::Error> {
+        Ok(Self {
+            calls: Calls::bind(library, backend)?,
+            vendor: match backend {
+                Backend::Hip => Vendor::Hip(HipCalls::bind(library, backend)?),
+                _ => Vendor::Cuda(CudaCalls::bind(library, backend)?),
+            },
         })
+    }
+
+    /// Queues a copy between any two addresses, which is the one call whose arguments differ.
+    ///
+    /// # Safety
+    /// That of `cuMemcpyAsync` and `hipMemcpyAsync`.
+    #[inline]
+    pub unsafe fn copy(&self, to: u64, from: u64, bytes: usize, stream: Handle) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe {
+            match &self.vendor {
+                Vendor::Cuda(calls) => call!(self, calls.copy(to, from, bytes, stream)),
+                Vendor::Hip(calls) => {
+                    call!(
+                        self,
+                        calls.copy(to, from, bytes, hip::COPY_BY_ADDRESS, stream)
+                    )
+                }
+            }
+        }
     }
 
     /// Turns the status of the call named `call` into a `Result`.
@@ -239,4 +224,28 @@ fn loader_message(error: &libloading::Error) -> String {
     std::error::Error::source(error)
         .unwrap_or(error)
         .to_string()
+}
+
+/// Opens the first of a back end's libraries that is installed.
+fn load(backend: Backend) -> Result<Library> {
+    let broken = |reason| Err(Error::BrokenDriver { backend, reason });
+    let mut reasons = Vec::new();
+    for &name in libraries(backend) {
+        // SAFETY: the vendor's library has no preconditions for loading.
+        let reason = match unsafe { Library::new(name) } {
+            Ok(_) if name == ROCM_5 => {
+                return broken(format!("{name} is of ROCm 5: install ROCm 6 or 7"));
+            }
+            Ok(library) => return Ok(library),
+            Err(error) => loader_message(&error),
+        };
+        // glibc starts with the bare name only if it found no such file. Otherwise it names the
+        // damaged file by its path, or the dependency that is missing.
+        if cfg!(all(target_os = "linux", target_env = "gnu")) && !reason.starts_with(name) {
+            return broken(reason);
+        }
+        reasons.extend((name != ROCM_5).then_some(reason));
+    }
+    let reason = reasons.join(", ");
+    Err(Error::BackendAbsent { backend, reason })
 }

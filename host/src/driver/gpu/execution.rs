@@ -1,35 +1,26 @@
 //! Devices, streams, events, graphs and kernels on a GPU.
 
-use std::ffi::{CString, c_int, c_uint, c_void};
+use std::ffi::{CString, c_int, c_void};
 use std::ptr;
 use std::time::Duration;
 
-use super::api::{Api, NOT_FOUND, NOT_READY, call};
-use super::{CAPTURE, Gpu, call_in_context, device_at, succeeded};
+use super::api::table::{
+    CAPTURE_MODE_THREAD_LOCAL, FUNCTION_MAX_THREADS_PER_BLOCK, NOT_FOUND, NOT_READY,
+    STREAM_NON_BLOCKING, cuda, hip,
+};
+use super::api::{Api, Vendor, call};
+use super::{CAPTURE, Gpu, call_in_context, device_at, succeeded, text_before_nul};
 use crate::driver::{Execution, Handle, Work};
 use crate::{Capabilities, Error, Grid, Image, Properties, Result};
-
-// CUdevice_attribute
-const WARP_SIZE: c_int = 10;
-const MULTIPROCESSOR_COUNT: c_int = 16;
-const MANAGED_MEMORY: c_int = 83;
-const PAGEABLE_MEMORY_ACCESS: c_int = 88;
-const CONCURRENT_MANAGED_ACCESS: c_int = 89;
-const USES_HOST_PAGE_TABLES: c_int = 100;
-const DIRECT_MANAGED_ACCESS_FROM_HOST: c_int = 101;
-const MEMORY_POOLS_SUPPORTED: c_int = 115;
-
-const LIMIT_MALLOC_HEAP_SIZE: c_int = 2;
-const STREAM_NON_BLOCKING: c_uint = 1;
-const CAPTURE_MODE_THREAD_LOCAL: c_int = 1;
-const JIT_ERROR_LOG_BUFFER: c_int = 5;
-const JIT_ERROR_LOG_BUFFER_SIZE: c_int = 6;
-const FUNCTION_MAX_THREADS_PER_BLOCK: c_int = 0;
 
 impl Execution for Gpu {
     fn properties(&self, index: usize) -> Result<Properties> {
         let device = device_at(self.api, index)?;
-        let attribute = |attribute| {
+        let attribute = |on_cuda, on_hip| {
+            let attribute = match self.api.vendor {
+                Vendor::Cuda(_) => on_cuda,
+                Vendor::Hip(_) => on_hip,
+            };
             let mut value = 0;
             // SAFETY: the output is a local.
             unsafe { call!(self.api, device_attribute(&mut value, attribute, device)) }
@@ -46,16 +37,27 @@ impl Execution for Gpu {
         }
         Ok(Properties {
             name: text_before_nul(&name),
-            multiprocessors: attribute(MULTIPROCESSOR_COUNT)?,
-            warp_width: attribute(WARP_SIZE)?,
+            multiprocessors: attribute(cuda::MULTIPROCESSOR_COUNT, hip::MULTIPROCESSOR_COUNT)?,
+            warp_width: attribute(cuda::WARP_SIZE, hip::WARP_SIZE)?,
             total_memory,
             capabilities: Capabilities {
-                managed_memory: attribute(MANAGED_MEMORY)? != 0,
-                concurrent_managed_access: attribute(CONCURRENT_MANAGED_ACCESS)? != 0,
-                pageable_access: attribute(PAGEABLE_MEMORY_ACCESS)? != 0,
-                host_page_tables: attribute(USES_HOST_PAGE_TABLES)? != 0,
-                direct_host_access: attribute(DIRECT_MANAGED_ACCESS_FROM_HOST)? != 0,
-                memory_pools: attribute(MEMORY_POOLS_SUPPORTED)? != 0,
+                managed_memory: attribute(cuda::MANAGED_MEMORY, hip::MANAGED_MEMORY)? != 0,
+                concurrent_managed_access: attribute(
+                    cuda::CONCURRENT_MANAGED_ACCESS,
+                    hip::CONCURRENT_MANAGED_ACCESS,
+                )? != 0,
+                pageable_access: attribute(
+                    cuda::PAGEABLE_MEMORY_ACCESS,
+                    hip::PAGEABLE_MEMORY_ACCESS,
+                )? != 0,
+                host_page_tables: attribute(
+                    cuda::USES_HOST_PAGE_TABLES,
+                    hip::USES_HOST_PAGE_TABLES,
+                )? != 0,
+                direct_host_access: attribute(cuda::DIRECT_HOST_ACCESS, hip::DIRECT_HOST_ACCESS)?
+                    != 0,
+                memory_pools: attribute(cuda::MEMORY_POOLS_SUPPORTED, hip::MEMORY_POOLS_SUPPORTED)?
+                    != 0,
             },
         })
     }
@@ -71,8 +73,13 @@ impl Execution for Gpu {
     }
 
     fn set_vendor_heap_size(&self, bytes: usize) -> Result<()> {
+        if let Vendor::Hip(_) = self.api.vendor {
+            return Err(Error::Unsupported(
+                "only CUDA's own in-kernel malloc can be called",
+            ));
+        }
         // SAFETY: the driver checks the size.
-        unsafe { call_in_context!(self, context_set_limit(LIMIT_MALLOC_HEAP_SIZE, bytes)) }
+        unsafe { call_in_context!(self, context_set_limit(cuda::LIMIT_MALLOC_HEAP_SIZE, bytes)) }
     }
 
     fn create_stream(&self) -> Result<Handle> {
@@ -166,32 +173,10 @@ impl Execution for Gpu {
     }
 
     fn load_module(&self, image: &Image) -> Result<Handle> {
-        let ptx = [image.ptx.ok_or(Error::NoGpuCode)?, "\0"].concat();
-        let mut log = vec![0u8; 16 << 10];
-        let mut options = [JIT_ERROR_LOG_BUFFER, JIT_ERROR_LOG_BUFFER_SIZE];
-        let mut values = [
-            log.as_mut_ptr().cast(),
-            ptr::without_provenance_mut(log.len()),
-        ];
-        let mut module = Handle::default();
-        // SAFETY: the text ends in NUL, each option has its value, and the log's size goes with it.
-        unsafe {
-            call_in_context!(
-                self,
-                module_load(
-                    &mut module,
-                    ptx.as_ptr().cast(),
-                    2,
-                    options.as_mut_ptr(),
-                    values.as_mut_ptr()
-                )
-            )
+        match &self.api.vendor {
+            Vendor::Cuda(_) => self.load_ptx(image),
+            Vendor::Hip(calls) => self.load_code_object(calls, image),
         }
-        .map_err(|cause| Error::Compile {
-            cause: Box::new(cause),
-            log: text_before_nul(&log),
-        })?;
-        Ok(module)
     }
 
     unsafe fn find_kernel(&self, module: Handle, name: &'static str) -> Result<(Handle, u32)> {
@@ -251,9 +236,4 @@ impl Execution for Gpu {
         // SAFETY: the caller's contract.
         unsafe { call_in_context!(self, module_unload(module)) }
     }
-}
-
-fn text_before_nul(bytes: &[u8]) -> String {
-    let text = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
-    String::from_utf8_lossy(text).trim_end().to_owned()
 }

@@ -1,35 +1,13 @@
 //! Allocation, transfers and attributes on a GPU.
 
-use std::ffi::{c_int, c_uint, c_void};
+use std::ffi::c_int;
 use std::ops::Range;
 
-use super::api::{OUT_OF_MEMORY, PoolProperties, call};
+use super::api::table::{self, PoolProperties, hip};
+use super::api::{Vendor, call};
 use super::{Gpu, call_in_context, succeeded};
 use crate::driver::{Handle, Kind, Memory, Unit};
-use crate::{AddressInfo, Advice, Coherence, Location, MemoryInfo, Owner, Result};
-
-const HOST_ALLOC_PORTABLE: c_uint = 1;
-const ATTACH_GLOBAL: c_uint = 1;
-
-const ALLOCATION_TYPE_PINNED: c_int = 1;
-const LOCATION_TYPE_DEVICE: c_int = 1;
-const POOL_RELEASE_THRESHOLD: c_int = 4;
-const POOL_RESERVED_CURRENT: c_int = 5;
-
-// CUpointer_attribute, and the values of the first
-const MEMORY_TYPE: c_int = 2;
-const IS_MANAGED: c_int = 8;
-const DEVICE_ORDINAL: c_int = 9;
-const RANGE_START: c_int = 11;
-const RANGE_SIZE: c_int = 12;
-const TYPE_UNREGISTERED: c_uint = 0;
-const TYPE_HOST: c_uint = 1;
-
-// CUmem_range_attribute
-const READ_MOSTLY: c_int = 1;
-const PREFERRED_LOCATION: c_int = 2;
-const ACCESSED_BY: c_int = 3;
-const LAST_PREFETCH_LOCATION: c_int = 4;
+use crate::{AddressInfo, Advice, Coherence, Error, Location, MemoryInfo, Result};
 
 const DEVICE_CPU: c_int = -1;
 
@@ -41,23 +19,51 @@ impl Memory for Gpu {
         Ok(MemoryInfo { free, total })
     }
 
-    fn allocate(&self, kind: Kind, _: Coherence, bytes: usize) -> Result<Option<u64>> {
-        let mut address = 0;
+    fn allocate(&self, kind: Kind, coherence: Coherence, bytes: usize) -> Result<Option<u64>> {
+        use {
+            Coherence::{Coarse, Fine},
+            Vendor::{Cuda, Hip},
+        };
+        let (mut address, vendor) = (0, &self.api.vendor);
+        let pinned_flags = table::HOST_ALLOC_PORTABLE
+            | match (vendor, coherence) {
+                (Cuda(_), _) => 0,
+                (Hip(_), Coarse) => hip::HOST_ALLOC_COARSE,
+                (Hip(_), Fine) => hip::HOST_ALLOC_FINE,
+            };
         // SAFETY: the output is a local.
         let result = self.in_context(|api| unsafe {
-            match kind {
-                Kind::Pinned => call!(
+            match (kind, vendor, coherence) {
+                (Kind::Pinned, ..) => {
+                    call!(api, allocate_pinned(&mut address, bytes, pinned_flags))
+                }
+                (Kind::Device, Hip(calls), Fine) => {
+                    call!(
+                        api,
+                        calls.allocate_device(&mut address, bytes, hip::DEVICE_ALLOC_FINE)
+                    )
+                }
+                (Kind::Device, ..) => call!(api, allocate_device(&mut address, bytes)),
+                (Kind::Managed, ..) => call!(
                     api,
-                    allocate_pinned(&mut address, bytes, HOST_ALLOC_PORTABLE)
+                    allocate_managed(&mut address, bytes, table::ATTACH_GLOBAL)
                 ),
-                Kind::Device => call!(api, allocate_device(&mut address, bytes)),
-                Kind::Managed => call!(api, allocate_managed(&mut address, bytes, ATTACH_GLOBAL)),
             }
         });
-        Ok(succeeded(result, OUT_OF_MEMORY)?.then_some(address))
+        if !succeeded(result, table::OUT_OF_MEMORY)? {
+            return Ok(None);
+        }
+        if let (Kind::Managed, Hip(_), Coarse) = (kind, vendor, coherence) {
+            // SAFETY: the allocation is new.
+            unsafe { self.coarsen(address, bytes) }?;
+        }
+        Ok(Some(address))
     }
 
     unsafe fn free(&self, kind: Kind, address: u64) -> Result<()> {
+        if let (Kind::Managed, Vendor::Hip(calls)) = (kind, &self.api.vendor) {
+            self.take_back_coarse_advice(calls, address)?;
+        }
         // SAFETY: the caller's contract.
         self.in_context(|api| unsafe {
             match kind {
@@ -69,9 +75,9 @@ impl Memory for Gpu {
 
     fn create_pool(&self) -> Result<Handle> {
         let properties = PoolProperties {
-            allocation_type: ALLOCATION_TYPE_PINNED,
+            allocation_type: table::ALLOCATION_TYPE_PINNED,
             handle_types: 0,
-            location_type: LOCATION_TYPE_DEVICE,
+            location_type: table::LOCATION_TYPE_DEVICE,
             location_id: self.index as c_int,
             defaults: [0; _],
         };
@@ -81,7 +87,7 @@ impl Memory for Gpu {
             call!(api, pool_create(&mut pool, &properties))?;
             call!(
                 api,
-                pool_set_attribute(pool, POOL_RELEASE_THRESHOLD, &mut keep_all)
+                pool_set_attribute(pool, table::POOL_RELEASE_THRESHOLD, &mut keep_all)
             )
         })?;
         Ok(pool)
@@ -97,7 +103,7 @@ impl Memory for Gpu {
         let mut address = 0;
         // SAFETY: the caller's contract; the output is a local.
         let result = unsafe { call!(self.api, pool_allocate(&mut address, bytes, pool, stream)) };
-        Ok(succeeded(result, OUT_OF_MEMORY)?.then_some(address))
+        Ok(succeeded(result, table::OUT_OF_MEMORY)?.then_some(address))
     }
 
     unsafe fn free_on(&self, stream: Handle, _: Handle, address: u64) -> Result<()> {
@@ -111,7 +117,7 @@ impl Memory for Gpu {
         unsafe {
             call_in_context!(
                 self,
-                pool_attribute(pool, POOL_RESERVED_CURRENT, &mut bytes)
+                pool_attribute(pool, table::POOL_RESERVED_CURRENT, &mut bytes)
             )
         }?;
         Ok(bytes as usize)
@@ -129,7 +135,7 @@ impl Memory for Gpu {
 
     unsafe fn copy(&self, stream: Handle, to: u64, from: u64, bytes: usize) -> Result<()> {
         // SAFETY: the caller's contract.
-        unsafe { call_in_context!(self, copy(to, from, bytes, stream)) }
+        self.in_context(|api| unsafe { api.copy(to, from, bytes, stream) })
     }
 
     unsafe fn fill(&self, stream: Handle, to: u64, unit: Unit, count: usize) -> Result<()> {
@@ -143,57 +149,44 @@ impl Memory for Gpu {
     }
 
     fn address_info(&self, address: u64) -> Result<AddressInfo> {
-        let (mut memory_type, mut managed, mut device) =
-            (TYPE_UNREGISTERED, 0 as c_uint, 0 as c_int);
-        let (mut start, mut size) = (0u64, 0u64);
-        let mut attributes = [
-            MEMORY_TYPE,
-            IS_MANAGED,
-            DEVICE_ORDINAL,
-            RANGE_START,
-            RANGE_SIZE,
-        ];
-        let mut outputs: [*mut c_void; _] = [
-            (&raw mut memory_type).cast(),
-            (&raw mut managed).cast(),
-            (&raw mut device).cast(),
-            (&raw mut start).cast(),
-            (&raw mut size).cast(),
-        ];
-        // SAFETY: each output is a local of its attribute's size. This plural form accepts any address.
-        unsafe {
-            call_in_context!(
-                self,
-                pointer_attributes(5, attributes.as_mut_ptr(), outputs.as_mut_ptr(), address)
-            )
-        }?;
-        let owner = Owner {
-            device: device as usize,
-            allocation: start..start + size,
-        };
-        Ok(match memory_type {
-            TYPE_UNREGISTERED => AddressInfo::Unregistered,
-            _ if managed != 0 => AddressInfo::Managed(owner),
-            TYPE_HOST => AddressInfo::Pinned(owner),
-            _ => AddressInfo::Device(owner),
-        })
+        match &self.api.vendor {
+            Vendor::Cuda(calls) => self.cuda_address_info(calls, address),
+            Vendor::Hip(calls) => self.hip_address_info(calls, address),
+        }
     }
 
-    fn coherence(&self, _: u64) -> Result<Option<Coherence>> {
-        Ok(None)
+    fn coherence(&self, address: u64) -> Result<Option<Coherence>> {
+        if matches!(self.api.vendor, Vendor::Cuda(_))
+            || self.address_info(address)?.owner().is_none()
+        {
+            return Ok(None);
+        }
+        let mode = self.range_attribute(address..address + 1, hip::COHERENCY_MODE, 1)?[0];
+        Ok(Some(match mode {
+            hip::COARSE_GRAIN => Coherence::Coarse,
+            _ => Coherence::Fine,
+        }))
     }
 
     fn advise(&self, range: Range<u64>, advice: Advice) -> Result<()> {
-        // CUmem_advise. Advice that names no location ignores the one given.
+        // Advice that names no location ignores the one given.
         let (code, location) = match advice {
-            Advice::SetReadMostly => (1, Location::Host),
-            Advice::UnsetReadMostly => (2, Location::Host),
-            Advice::SetPreferredLocation(location) => (3, location),
-            Advice::UnsetPreferredLocation => (4, Location::Host),
-            Advice::SetAccessedBy(location) => (5, location),
-            Advice::UnsetAccessedBy(location) => (6, location),
+            // HIP would accept these, never report the one, and apply the other to device 0.
+            Advice::SetAccessedBy(Location::Host) | Advice::UnsetAccessedBy(Location::Host)
+                if matches!(self.api.vendor, Vendor::Hip(_)) =>
+            {
+                return Err(Error::Unsupported(
+                    "HIP ignores accessed-by advice for the host",
+                ));
+            }
+            Advice::SetReadMostly => (table::SET_READ_MOSTLY, Location::Host),
+            Advice::UnsetReadMostly => (table::UNSET_READ_MOSTLY, Location::Host),
+            Advice::SetPreferredLocation(location) => (table::SET_PREFERRED_LOCATION, location),
+            Advice::UnsetPreferredLocation => (table::UNSET_PREFERRED_LOCATION, Location::Host),
+            Advice::SetAccessedBy(location) => (table::SET_ACCESSED_BY, location),
+            Advice::UnsetAccessedBy(location) => (table::UNSET_ACCESSED_BY, location),
         };
-        // SAFETY: advice changes no contents, and the driver checks the range.
+        // SAFETY: advice changes no contents.
         unsafe {
             call_in_context!(
                 self,
@@ -213,24 +206,24 @@ impl Memory for Gpu {
     }
 
     fn read_mostly(&self, range: Range<u64>) -> Result<bool> {
-        Ok(self.range_attribute(range, READ_MOSTLY, 1)?[0] != 0)
+        Ok(self.range_attribute(range, table::READ_MOSTLY, 1)?[0] != 0)
     }
 
     fn preferred_location(&self, range: Range<u64>) -> Result<Option<Location>> {
         Ok(location(
-            self.range_attribute(range, PREFERRED_LOCATION, 1)?[0],
+            self.range_attribute(range, table::PREFERRED_LOCATION, 1)?[0],
         ))
     }
 
     fn accessed_by(&self, range: Range<u64>) -> Result<Vec<Location>> {
         let devices_and_host = self.api.count_devices()? + 1;
-        let ids = self.range_attribute(range, ACCESSED_BY, devices_and_host)?;
+        let ids = self.range_attribute(range, table::ACCESSED_BY, devices_and_host)?;
         Ok(ids.into_iter().filter_map(location).collect())
     }
 
     fn last_prefetch_location(&self, range: Range<u64>) -> Result<Option<Location>> {
         Ok(location(
-            self.range_attribute(range, LAST_PREFETCH_LOCATION, 1)?[0],
+            self.range_attribute(range, table::LAST_PREFETCH_LOCATION, 1)?[0],
         ))
     }
 }
@@ -244,7 +237,7 @@ impl Gpu {
     ) -> Result<Vec<c_int>> {
         let mut output = vec![0; values];
         let bytes = size_of_val(&output[..]);
-        // SAFETY: the output's size goes with it, and the driver checks the range.
+        // SAFETY: the output's size goes with it.
         unsafe {
             call_in_context!(
                 self,

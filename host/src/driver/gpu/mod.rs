@@ -1,7 +1,9 @@
 //! A GPU, reached through its vendor's driver on the device's primary context.
 
 pub(crate) mod api;
+mod cuda;
 mod execution;
+mod hip;
 mod memory;
 
 use std::ffi::c_int;
@@ -86,4 +88,9 @@ fn succeeded(result: Result<()>, refusal: Status) -> Result<bool> {
         Err(Error::Driver { code, .. }) if code == refusal => Ok(false),
         Err(error) => Err(error),
     }
+}
+
+fn text_before_nul(bytes: &[u8]) -> String {
+    let text = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
+    String::from_utf8_lossy(text).trim_end().to_owned()
 }
