@@ -4,12 +4,15 @@ mod bench;
 mod blocks;
 mod check;
 mod devices;
+mod export;
 mod job;
 mod report;
+mod setup;
 mod size;
 mod stress;
 mod target;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
@@ -47,6 +50,19 @@ Exit status: 0 for success, 1 for a failed check, 2 for bad usage or a back end 
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(flatten)]
+    OnDevice(DeviceCommand),
+    /// Install the toolchain that compiles kernels for GPUs, into the per-user cache
+    Setup,
+    /// Write the allocator for CUDA C++: slabheap.cuh and slabheap.ptx
+    Export {
+        /// Where to write; it is created if need be
+        dir: PathBuf,
+    },
+}
+
+#[derive(Subcommand)]
+enum DeviceCommand {
     /// List the back end's devices, with their memory and capabilities
     Devices,
     /// Run the memory tests of TensorRT-LLM, hip-tests, Kokkos and rocSHMEM
@@ -73,14 +89,20 @@ fn run(cli: &Cli, report: &mut Report) -> Result<()> {
         cli.command.is_none() || cli.job.skip_write.is_none(),
         Refusal::new("--skip-write is for the main job, which takes no command")
     );
+    let command = match &cli.command {
+        Some(Command::Setup) => return setup::run(report),
+        Some(Command::Export { dir }) => return export::run(dir, report),
+        Some(Command::OnDevice(command)) => Some(command),
+        None => None,
+    };
     let device = cli.target.open()?;
     report.introduce(&device)?;
-    match &cli.command {
+    match command {
         None => job::run(&device, &cli.job, report),
-        Some(Command::Devices) => devices::run(&device, report),
-        Some(Command::Check) => check::run(&device, report),
-        Some(Command::Bench(options)) => bench::run(&device, options, report),
-        Some(Command::Stress(options)) => stress::run(&device, options, cli.target.seed, report),
+        Some(DeviceCommand::Devices) => devices::run(&device, report),
+        Some(DeviceCommand::Check) => check::run(&device, report),
+        Some(DeviceCommand::Bench(options)) => bench::run(&device, options, report),
+        Some(DeviceCommand::Stress(options)) => stress::run(&device, options, cli.target.seed, report),
     }
 }
 

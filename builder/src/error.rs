@@ -33,6 +33,9 @@ pub enum Error {
     /// `SLABHEAP_TARGETS` holds a word that names no target.
     #[error("unknown target `{0}`: choose among nvptx, amdgpu, cpu and AMD names such as gfx942")]
     UnknownTarget(String),
+    /// There is no device toolchain.
+    #[error("no device toolchain (Rust {RELEASE} with rust-src): `slabheap setup` installs one")]
+    NotSetUp,
     /// No installer could provide a device toolchain.
     #[error(
         "found no Rust {RELEASE} with rust-src, and neither rustup nor micromamba installed it"

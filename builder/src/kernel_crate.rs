@@ -21,6 +21,23 @@ pub struct KernelCrate {
     name: String,
     /// The workspace whose `Cargo.lock` and `[patch]` apply.
     workspace: Option<PathBuf>,
+    /// Whether the image includes the crate's kernel tests.
+    with_tests: bool,
+}
+
+/// Compiles the kernel crate in `dir` with `--cfg slabheap_test`, which adds its kernel tests, and
+/// returns the image. This is for a test program, not a build script. Builds that share `work_dir`
+/// share their dependencies.
+pub fn compile_tests(dir: &Path, target: &Target, work_dir: &Path) -> Result<Vec<u8>> {
+    let toolchain = match target {
+        Target::Cpu => Toolchain::host()?,
+        _ => Toolchain::find()?.ok_or(Error::NotSetUp)?,
+    };
+    let kernels = KernelCrate {
+        with_tests: true,
+        ..KernelCrate::open(dir)?
+    };
+    Ok(kernels.compile(&toolchain, target, work_dir)?.image)
 }
 
 /// A kernel crate compiled for one target.
@@ -46,14 +63,12 @@ impl KernelCrate {
         let name = name
             .ok_or_else(|| bad_manifest(&dir, "no package name"))?
             .into();
-        // A published package comes with a lock file, but cargo has not downloaded by it.
-        let workspace = nearest_with("Cargo.lock", &here)
-            .filter(|dir| !dir.join("Cargo.toml.orig").exists())
-            .map(Path::to_owned);
+        let workspace = nearest_with("Cargo.lock", &here).map(Path::to_owned);
         Ok(Self {
             dir,
             name,
             workspace,
+            with_tests: false,
         })
     }
 
@@ -76,7 +91,12 @@ impl KernelCrate {
             .and_then(|file| file.lock().map(|()| file))
             .map_err(|error| Error::Lock(build_dir.clone(), error))?;
 
-        let name = format!("{}_image", self.identifier());
+        let (mut name, mut flags) = (self.identifier(), target.rustflags());
+        if self.with_tests {
+            name += "_test";
+            flags.push("--cfg=slabheap_test".into());
+        }
+        name += "_image";
         let manifest = self.write_image_package(&shell, &name, &build_dir.join(&name))?;
         let triple = toolchain.triple(&shell, target)?;
         let library = build_dir
@@ -85,7 +105,8 @@ impl KernelCrate {
             .join(library_file(&name, &triple));
         let assembly = library.with_extension("ptx");
         let cargo = toolchain.cargo(&shell, "rustc", target, &build_dir)?;
-        let cargo = cargo.args(["--quiet", "--manifest-path"]).arg(manifest);
+        let cargo = cargo.args(["--quiet", "--manifest-path"]).arg(&manifest);
+        let cargo = cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
         let cargo = match target {
             // Assembly from a static library with LTO needs no bitcode linker.
             Target::Nvptx => cargo
@@ -95,7 +116,14 @@ impl KernelCrate {
             Target::Cpu => cargo.arg("--crate-type=cdylib"),
         };
 
-        let output = cargo.ignore_status().output()?;
+        let cargo = cargo.ignore_status();
+        let mut output = cargo.output()?;
+        // `cargo install`, and a build of a dependency, ignore the package's lock file. So what it
+        // names may not have been downloaded, and the versions that were must serve.
+        if !output.status.success() && String::from_utf8_lossy(&output.stderr).contains("offline") {
+            shell.remove_path(manifest.with_extension("lock"))?;
+            output = cargo.output()?;
+        }
         if !output.status.success() {
             return Err(Error::Compile {
                 name: self.name.clone(),

@@ -26,7 +26,8 @@ mod toolchain;
 
 pub use error::{Error, Result};
 pub use install::cache_dir;
+pub use kernel_crate::compile_tests;
 pub use ptxas::{find_ptxas, set_up_ptxas};
-pub use script::compile;
+pub use script::{compile, compile_ptx};
 pub use target::Target;
 pub use toolchain::Toolchain;

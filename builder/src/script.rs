@@ -7,8 +7,7 @@ use xshell::Shell;
 
 use crate::kernel_crate::{Compiled, KernelCrate};
 use crate::target::TARGETS_VARIABLE;
-use crate::toolchain::RELEASE;
-use crate::{Result, Target, Toolchain, cache_dir};
+use crate::{Error, Result, Target, Toolchain, cache_dir};
 
 /// Compiles the kernel crate in `dir` for the [selected](Target::selected) targets, and writes a
 /// `slabheap::Image` expression to `$OUT_DIR/<crate_name>.rs`.
@@ -19,8 +18,35 @@ use crate::{Result, Target, Toolchain, cache_dir};
 /// # Panics
 /// If not called from a build script.
 pub fn compile(dir: impl AsRef<Path>) {
+    run(|out_dir| compile_into(dir.as_ref(), out_dir));
+}
+
+/// Like [`compile`], for PTX that something else loads or links. The expression is an
+/// `Option<&str>`, which is `None` where NVIDIA is not among the targets that can be built.
+///
+/// # Panics
+/// If not called from a build script.
+pub fn compile_ptx(dir: impl AsRef<Path>) {
+    run(|out_dir| {
+        let kernels = KernelCrate::open(dir)?;
+        let mut ptx = None;
+        if let Some((target, toolchain)) =
+            plan()?.iter().find(|(target, _)| *target == Target::Nvptx)
+        {
+            let Compiled { image, inputs } =
+                kernels.compile(toolchain, target, &work_dir(out_dir))?;
+            inputs.iter().for_each(|input| watch(input));
+            ptx = Some(String::from_utf8_lossy(&image).into_owned());
+        }
+        let file = out_dir.join(kernels.identifier() + ".rs");
+        Ok(Shell::new()?.write_file(file, format!("{ptx:?}"))?)
+    });
+}
+
+/// Runs `script` on `$OUT_DIR`, and fails the build with its error.
+fn run(script: impl FnOnce(&Path) -> Result<()>) {
     let out_dir = PathBuf::from(env::var_os("OUT_DIR").expect("cargo runs this as a build script"));
-    if let Err(error) = compile_into(dir.as_ref(), &out_dir) {
+    if let Err(error) = script(&out_dir) {
         eprintln!("error: {error}");
         process::exit(1);
     }
@@ -73,8 +99,8 @@ fn plan() -> Result<Vec<(Target, Toolchain)>> {
         builds.extend(gpus.into_iter().map(|target| (target, toolchain.clone())));
     } else {
         println!(
-            "cargo::warning=no device toolchain (Rust {RELEASE} with rust-src), so kernels are \
-             built for the CPU alone; `cargo xtask run` in slabheap's repository installs one"
+            "cargo::warning={}. Until then, kernels are built for the CPU alone.",
+            Error::NotSetUp
         );
         // Cargo reruns a script every time for a path that is missing, which is the only harm
         // done if the directory cannot be made.

@@ -60,7 +60,7 @@ impl Toolchain {
         let sysroots = [
             entries(cache.join("rustup/toolchains")),
             entries(cache),
-            vec![Self::host()?.sysroot],
+            Vec::from_iter(Self::host().map(|host| host.sysroot)),
             entries(rustup.join("toolchains")),
         ];
         let toolchains = sysroots

@@ -33,6 +33,7 @@ fn main() -> ExitCode {
         trial!(only_a_change_rebuilds),
         trial!(errors_are_the_compilers),
         trial!(bad_input_is_named),
+        trial!(a_lock_file_yields_to_what_was_downloaded),
         trial!(no_toolchain_warns_and_builds_for_the_cpu).with_ignored_flag(host_fits),
         trial!(ptx_is_whole_and_limited).with_ignored_flag(lacks(Target::Nvptx)),
         trial!(amd_kernels_take_structs_by_value)
@@ -80,6 +81,7 @@ impl Project {
 
     fn try_build(&self, targets: &str, variables: &[(&str, &str)]) -> Outcome<Run> {
         let output = Command::new(env::current_exe()?)
+            .current_dir(self.dir.path())
             .env("KERNEL_CRATE", self.dir.path())
             .env("RUSTC", Toolchain::host()?.sysroot().join("bin/rustc"))
             .env("OUT_DIR", self.file("out"))
@@ -211,12 +213,26 @@ fn bad_input_is_named() -> Outcome {
     Ok(())
 }
 
+/// As under `cargo install`, which downloads other versions than the lock file's.
+fn a_lock_file_yields_to_what_was_downloaded() -> Outcome {
+    let project = Project::new(KERNELS)?;
+    let lock = fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../Cargo.lock"))?;
+    let version = "name = \"unicode-ident\"\nversion = \"1.0.";
+    assert!(lock.contains(version));
+    let never_downloaded = lock.replace(version, &format!("{version}999"));
+    fs::write(project.file("Cargo.lock"), never_downloaded)?;
+    project.build("cpu", &[])?;
+    assert_eq!(project.spell()?, 1789);
+    Ok(())
+}
+
 fn no_toolchain_warns_and_builds_for_the_cpu() -> Outcome {
     let project = Project::new(KERNELS)?;
     let empty = project.file("empty").display().to_string();
     let variables = [("XDG_CACHE_HOME", &*empty), ("RUSTUP_HOME", &empty)];
     let run = project.build("nvptx,amdgpu", &variables)?;
     assert!(run.stdout.contains("cargo::warning=no device toolchain"));
+    assert!(run.stdout.contains("`slabheap setup`"));
     let image = fs::read_to_string(project.file("out/some_kernels.rs"))?;
     assert!(image.contains("ptx: None, amdgcn: &[]"), "{image}");
     assert_eq!(project.spell()?, 1789);

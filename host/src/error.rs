@@ -50,7 +50,8 @@ pub enum Error {
 
     /// The image was built for the CPU back end alone.
     #[error(
-        "this build has no GPU kernels, as it was made without the device toolchain: run `cargo xtask run`"
+        "this build has no code for the GPU: run `slabheap setup`, check SLABHEAP_TARGETS, and \
+         build or install it again"
     )]
     NoGpuCode,
 
@@ -102,6 +103,10 @@ pub enum Error {
     /// Memory was handed to a processor that cannot address it.
     #[error("{from} cannot reach this {space} memory: copy it to another space")]
     Unreachable { space: Space, from: &'static str },
+
+    /// Another library's memory cannot become a buffer.
+    #[error("cannot use the memory at {address:#x}: {problem}")]
+    ForeignMemory { address: u64, problem: &'static str },
 
     /// A heap was asked for that is too small or too large.
     #[error("a heap cannot have {size} bytes: it takes {min} to {max}")]

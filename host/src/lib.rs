@@ -7,10 +7,13 @@
 mod arena;
 mod args;
 mod backing;
+#[cfg(feature = "cust")]
+pub mod cust;
 mod device;
 mod driver;
 mod error;
 mod event;
+mod foreign;
 mod graph;
 mod grid;
 mod heap;

@@ -15,6 +15,8 @@ pub(crate) struct Queue {
     pub handle: Handle,
     issued: AtomicU64,
     done: AtomicU64,
+    /// What keeps the stream alive, if another library created it.
+    owner: Option<Box<dyn Send + Sync>>,
 }
 
 /// The number of a piece of work on its queue.
@@ -23,13 +25,21 @@ pub(crate) struct Ticket(u64);
 
 impl Queue {
     pub fn new(driver: &Arc<dyn Driver>) -> Result<Arc<Self>> {
-        let handle = driver.create_stream()?;
-        Ok(Arc::new(Self {
+        Ok(Self::over(driver, driver.create_stream()?, None))
+    }
+
+    pub fn over(
+        driver: &Arc<dyn Driver>,
+        handle: Handle,
+        owner: Option<Box<dyn Send + Sync>>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
             driver: driver.clone(),
             handle,
             issued: 0.into(),
             done: 0.into(),
-        }))
+            owner,
+        })
     }
 
     /// Numbers work that the driver has already accepted.
@@ -72,7 +82,9 @@ impl Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        // SAFETY: the stream is not used again.
-        let _ = unsafe { self.driver.destroy_stream(self.handle) };
+        if self.owner.is_none() {
+            // SAFETY: the stream is not used again.
+            let _ = unsafe { self.driver.destroy_stream(self.handle) };
+        }
     }
 }

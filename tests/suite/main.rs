@@ -38,6 +38,7 @@ mod tensorrt_llm;
 mod arena;
 mod buffers;
 mod devices;
+mod foreign;
 mod heap_calls;
 mod heap_capacity;
 mod heap_model;
@@ -51,6 +52,7 @@ const MODULES: &[(&str, &[Case])] = modules![
     devices,
     buffers,
     streams,
+    foreign,
     pinned_pool,
     hip_advice,
     hip_coherence,

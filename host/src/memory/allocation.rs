@@ -1,6 +1,7 @@
 //! One allocation: obtained from its space, and given back once no work uses it.
 
 use std::alloc::{self, Layout};
+use std::mem::ManuallyDrop;
 use std::ptr;
 use std::sync::Arc;
 
@@ -24,9 +25,10 @@ pub struct Allocation {
 }
 
 /// Who gets the memory back.
-#[derive(Clone, Copy)]
 enum Source {
     Nobody,
+    /// Another library, when this is dropped.
+    Foreign(ManuallyDrop<Box<dyn Send + Sync>>),
     Host(Layout),
     Driver(Kind),
     PinnedPool(Piece),
@@ -52,22 +54,43 @@ impl Allocation {
             .and_then(|bytes| Layout::from_size_align(bytes, ALIGNMENT).ok());
         let layout = layout.ok_or_else(out_of_memory)?;
         let (address, source) = obtain(&home, placement, layout)?.ok_or_else(out_of_memory)?;
+        Ok(Self::over(home, placement, address, layout.size(), source))
+    }
 
+    /// Memory that stays allocated until `owner` is dropped.
+    pub(super) fn foreign(
+        home: Stream,
+        placement: Placement,
+        address: u64,
+        bytes: usize,
+        owner: Box<dyn Send + Sync>,
+    ) -> Arc<Self> {
+        let source = Source::Foreign(ManuallyDrop::new(owner));
+        Self::over(home, placement, address, bytes, source)
+    }
+
+    #[inline]
+    fn over(
+        home: Stream,
+        placement: Placement,
+        address: u64,
+        bytes: usize,
+        source: Source,
+    ) -> Arc<Self> {
         let mut pending = Pending::default();
         if let Source::DevicePool(_) = source {
             // The memory exists only from this point of the stream on.
             pending.note(&home.queue, home.queue.issue_ticket(), Access::Exclusive);
         }
-        let bytes = layout.size();
-        home.device.allocators().counter(space).add(bytes);
-        Ok(Arc::new(Self {
+        home.device.allocators().counter(placement.space).add(bytes);
+        Arc::new(Self {
             address,
             bytes,
             placement,
             source,
             pending: Mutex::new(pending),
             home,
-        }))
+        })
     }
 
     #[inline]
@@ -111,6 +134,7 @@ impl Allocation {
         unsafe {
             match self.source {
                 Source::Nobody => {}
+                Source::Foreign(ref mut owner) => ManuallyDrop::drop(owner),
                 Source::Host(layout) => alloc::dealloc(
                     ptr::with_exposed_provenance_mut(self.address as usize),
                     layout,

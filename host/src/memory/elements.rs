@@ -108,7 +108,8 @@ impl<T: Pod, H: Holder> Elements<T, H> {
         self.holder.allocation().device()
     }
 
-    /// The address of the first. A buffer starts at a multiple of 256, or at 0 if it has no capacity.
+    /// The address of the first. A buffer that this crate allocated starts at a multiple of 256, or
+    /// at 0 if it has no capacity.
     pub fn address(&self) -> u64 {
         self.holder.allocation().address + (self.start * size_of::<T>()) as u64
     }

@@ -5,6 +5,7 @@ mod allocation;
 mod allocators;
 mod buffer;
 mod elements;
+mod foreign;
 mod managed;
 mod ordering;
 mod pinned_pool;
