@@ -167,7 +167,7 @@ impl Warp {
                 Collective::Peers(key) => {
                     let same =
                         |lane: &Lane| matches!(lane.joined.1, Collective::Peers(own) if own == key);
-                    let known = last_peers.filter(|peers| peers >> lane & 1 == 1);
+                    let known = last_peers.filter(|&peers| peers >> lane & 1 == 1);
                     *last_peers.insert(known.unwrap_or_else(|| self.select(group, same)))
                 }
                 Collective::Shuffle(_, from) => {

@@ -1,0 +1,5 @@
+//! Compiles the kernels.
+
+fn main() {
+    slabheap_build::compile("kernels");
+}
