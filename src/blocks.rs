@@ -35,7 +35,7 @@ pub enum Stamps {
 pub struct Rig {
     pub device: Device,
     pub stream: Stream,
-    module: Module,
+    pub module: Module,
 }
 
 impl Rig {

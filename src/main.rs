@@ -102,7 +102,9 @@ fn run(cli: &Cli, report: &mut Report) -> Result<()> {
         Some(DeviceCommand::Devices) => devices::run(&device, report),
         Some(DeviceCommand::Check) => check::run(&device, report),
         Some(DeviceCommand::Bench(options)) => bench::run(&device, options, report),
-        Some(DeviceCommand::Stress(options)) => stress::run(&device, options, cli.target.seed, report),
+        Some(DeviceCommand::Stress(options)) => {
+            stress::run(&device, options, cli.target.seed, report)
+        }
     }
 }
 

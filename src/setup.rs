@@ -10,7 +10,7 @@ use crate::{KERNELS, Refusal};
 pub fn run(report: &mut Report) -> Result<()> {
     let toolchain = Toolchain::set_up().context(Refusal::new("cannot set up"))?;
     report.row(&json!({ "toolchain": toolchain.sysroot().to_string_lossy() }))?;
-    if KERNELS.ptx.is_none() && KERNELS.amdgcn.is_empty() {
+    if KERNELS.ptx().is_none() && KERNELS.amdgcn().is_empty() {
         report
             .text("This command has no GPU code yet: repeat its `cargo install` with --force.")?;
     }

@@ -111,7 +111,7 @@ fn a_named_workload_reports_every_field_for_slabheap_alone() {
 fn baselines_run_when_asked() {
     let rows = bench(&format!("lane --baselines {SMALL}"));
     let allocators: Vec<_> = rows.iter().map(|row| &row["allocator"]).collect();
-    assert_eq!(allocators, ["slabheap", "floor"]);
+    assert_eq!(allocators, ["slabheap", "vec", "floor"]);
 }
 
 #[test]

@@ -41,7 +41,7 @@ fn main() -> Result<ExitCode> {
         let holds = move |ptx: &str| holds_every_kernel(ptx, processor);
         trials.push(trial(&name, holds).with_ignored_flag(left_out));
     }
-    if KERNELS.ptx.is_none() {
+    if KERNELS.ptx().is_none() {
         trials = trials
             .into_iter()
             .map(|trial| trial.with_ignored_flag(true))
@@ -52,7 +52,7 @@ fn main() -> Result<ExitCode> {
 
 fn trial(name: &str, check: impl FnOnce(&str) -> Result<()> + Send + 'static) -> Trial {
     Trial::test(name, move || {
-        let ptx = KERNELS.ptx.ok_or("built without PTX")?;
+        let ptx = KERNELS.ptx().ok_or("built without PTX")?;
         check(ptx).map_err(|error| format!("{error:#}").into())
     })
 }
@@ -171,7 +171,7 @@ fn fits(ptx: &str, kernel: &str, budget: u32) -> Result<()> {
 }
 
 fn code_object(processor: &str) -> Option<&'static [u8]> {
-    let mut objects = KERNELS.amdgcn.iter();
+    let mut objects = KERNELS.amdgcn().iter();
     objects.find_map(|&(name, code)| (name == processor).then_some(code))
 }
 

@@ -82,7 +82,9 @@ fn compile_into(dir: &Path, out_dir: &Path) -> Result<()> {
             Target::Cpu => cpu = format!("include_bytes!({file:?})"),
         }
     }
-    let image = format!("::slabheap::Image {{ ptx: {ptx}, amdgcn: &[{amdgcn}], cpu: {cpu} }}\n");
+    let image = format!(
+        "{{\n// SAFETY: slabheap-build compiled these.\nunsafe {{ ::slabheap::Image::new({ptx}, &[{amdgcn}], {cpu}) }}\n}}\n"
+    );
     Ok(shell.write_file(out_dir.join(kernels.identifier() + ".rs"), image)?)
 }
 

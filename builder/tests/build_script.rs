@@ -234,7 +234,7 @@ fn no_toolchain_warns_and_builds_for_the_cpu() -> Outcome {
     assert!(run.stdout.contains("cargo::warning=no device toolchain"));
     assert!(run.stdout.contains("`slabheap setup`"));
     let image = fs::read_to_string(project.file("out/some_kernels.rs"))?;
-    assert!(image.contains("ptx: None, amdgcn: &[]"), "{image}");
+    assert!(image.contains("new(None, &[]"), "{image}");
     assert_eq!(project.spell()?, 1789);
     Ok(())
 }

@@ -14,6 +14,11 @@
 //!     unsafe { *blocks.add(thread::index() as usize) = heap.malloc(64) };
 //! }
 //! ```
+//!
+//! | Feature | Effect |
+//! |---|---|
+//! | `alloc` | Makes [`Global`] the global allocator of kernels, for `Vec`, `Box` and the rest |
+//! | `checked` | Compiles in the [checks](checked) that a checked heap needs |
 #![no_std]
 #![cfg_attr(
     target_arch = "nvptx64",
@@ -30,22 +35,35 @@
 )]
 #![allow(internal_features)]
 
+#[cfg(feature = "alloc")]
+extern crate alloc;
+
 mod arch;
 mod arena;
 pub mod atomic;
 mod bits;
+pub mod checked;
+pub mod cuda_std;
+mod global;
 mod heap;
 pub mod layout;
 pub mod machine;
+mod raw_vec;
+pub mod runtime;
+mod shared;
 mod signature;
 pub mod thread;
 mod warp;
 pub mod write;
 
 pub use arena::Arena;
+pub use global::Global;
 pub use heap::Heap;
-pub use signature::Signature;
-pub use slabheap_macros::kernel;
+pub use raw_vec::RawVec;
+#[doc(hidden)]
+pub use shared::shared_at;
+pub use signature::{Signature, Span};
+pub use slabheap_macros::{kernel, kernel_test};
 pub use thread::Dim3;
 pub use warp::{Lanes, Warp};
 

@@ -84,8 +84,10 @@ pub struct Machine {
     pub active: extern "C-unwind" fn(usize) -> u64,
     /// Performs a warp operation among the lanes of a mask.
     pub collective: extern "C-unwind" fn(u64, Collective) -> u64,
-    /// Waits for the block, and gives the bitwise or of the values that its threads pass.
+    /// Waits for the block, and gives the sum of the values that its threads pass.
     pub barrier: extern "C-unwind" fn(u64) -> u64,
-    /// Ends the launch with a panic message, given as the address and length of UTF-8 text.
-    pub panic: unsafe extern "C-unwind" fn(*const u8, usize) -> !,
+    /// The block's shared memory for a place in the source, given its size and alignment.
+    pub shared: extern "C-unwind" fn(usize, usize, usize) -> *mut u8,
+    /// Ends the calling thread.
+    pub exit: extern "C-unwind" fn() -> !,
 }

@@ -30,3 +30,36 @@ impl<Args> Clone for Signature<Args> {
 }
 
 impl<Args> Copy for Signature<Args> {}
+
+/// What a launch passes for a parameter of type `&[T]`. On the host, `&buffer` becomes one.
+#[repr(C)]
+#[derive(Debug)]
+pub struct Span<T> {
+    /// The first element, which may be null if there are none.
+    pub start: *const T,
+    /// How many elements there are.
+    pub len: usize,
+}
+
+impl<T> Span<T> {
+    /// The elements.
+    ///
+    /// # Safety
+    /// They are initialised, and nothing writes them during `'a`.
+    #[inline(always)]
+    pub unsafe fn as_slice<'a>(self) -> &'a [T] {
+        match self.len {
+            0 => &[],
+            // SAFETY: the caller's contract.
+            len => unsafe { core::slice::from_raw_parts(self.start, len) },
+        }
+    }
+}
+
+impl<T> Clone for Span<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Span<T> {}

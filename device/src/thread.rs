@@ -1,7 +1,7 @@
 //! Where the calling thread is in its launch, and what it shares with its block.
 
-use crate::arch;
 pub use crate::arch::{block_dim, block_idx, clock, grid_dim, multiprocessor, thread_idx};
+use crate::{arch, runtime};
 
 /// A position or an extent in up to three dimensions.
 #[repr(C)]
@@ -85,10 +85,13 @@ pub fn count() -> u64 {
     grid_dim().volume() * u64::from(block_size())
 }
 
-/// Waits for every thread of the block that has not ended, and orders their memory accesses.
+/// Waits for every thread of the block that has not ended, and orders their memory accesses. If
+/// one of them has panicked, the others end here.
 #[inline(always)]
 pub fn sync_threads() {
-    arch::sync_threads();
+    if !arch::sync_threads_intact() {
+        runtime::end_if_failed();
+    }
 }
 
 /// Lets other threads run. Call it in each turn of a loop that waits for another thread.
@@ -102,5 +105,8 @@ pub fn pause() {
 #[inline(always)]
 pub fn once_per_block(make: impl FnOnce() -> u64) -> u64 {
     let first = index_in_block() == 0;
-    arch::block_broadcast(first, if first { make() } else { 0 })
+    let value = if first { make() } else { 0 };
+    // If `make` panicked, there is nothing to receive.
+    sync_threads();
+    arch::block_broadcast(first, value)
 }

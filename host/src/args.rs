@@ -3,13 +3,16 @@
 use std::ffi::c_void;
 
 use bytemuck::Pod;
+use slabheap_device::Span;
 
 use crate::{Elements, Holder, HolderMut, MemoryUse};
 
 /// A value that can be passed for a kernel parameter of type `P`.
 ///
-/// Plain values and raw pointers pass as themselves. A buffer or slice passes as `*const T` by `&`
-/// and as `*mut T` by `&mut`. A type that wraps a buffer implements this to pass a handle:
+/// Plain values and raw pointers pass as themselves. A buffer or slice passes as `*const T`, `&T`
+/// or `&[T]` by `&`, and as `*mut T` by `&mut`.
+///
+/// A type that wraps a buffer implements this to pass a handle:
 ///
 /// ```
 /// use slabheap::{Arg, Buffer, MemoryUse};
@@ -48,6 +51,19 @@ impl<P: Copy> Arg<P> for P {
 impl<T: Pod, H: Holder> Arg<*const T> for &Elements<T, H> {
     fn param(&self) -> *const T {
         self.as_ptr()
+    }
+
+    fn memory(&self) -> Option<MemoryUse<'_>> {
+        Some(self.shared_use())
+    }
+}
+
+impl<T: Pod, H: Holder> Arg<Span<T>> for &Elements<T, H> {
+    fn param(&self) -> Span<T> {
+        Span {
+            start: self.as_ptr(),
+            len: self.len(),
+        }
     }
 
     fn memory(&self) -> Option<MemoryUse<'_>> {

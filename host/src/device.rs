@@ -9,6 +9,7 @@ use crate::driver::gpu::Gpu;
 use crate::driver::gpu::api::Api;
 use crate::memory::Allocators;
 use crate::queue::Queue;
+use crate::report::Reports;
 use crate::{Backend, Capabilities, Error, MemoryInfo, Properties, Result, Simulation};
 
 /// A GPU, or the CPU back end's model of one.
@@ -37,6 +38,7 @@ struct Shared {
     properties: Properties,
     default_queue: Arc<Queue>,
     allocators: Allocators,
+    reports: Reports,
     driver: Arc<dyn Driver>,
 }
 
@@ -121,6 +123,7 @@ impl Device {
             index,
             default_queue: Queue::new(&driver)?,
             allocators: Allocators::new(&driver, properties.capabilities),
+            reports: Reports::default(),
             properties,
             driver,
         })))
@@ -183,9 +186,21 @@ impl Device {
         self.driver().memory_info()
     }
 
-    /// Waits for the work on all its streams.
+    /// Waits for the work on all its streams, and returns the first failure of a kernel.
     pub fn synchronize(&self) -> Result<()> {
-        self.driver().synchronize()
+        self.after_waiting(self.driver().synchronize())
+    }
+
+    /// On the CPU back end, the [seed](Simulation::seed) that replays its launches.
+    pub fn seed(&self) -> Option<u64> {
+        self.driver().seed()
+    }
+
+    /// Sets each thread's stack, for kernels whose depth the GPU's compiler cannot work out: those
+    /// that recurse, or that format nested values. The driver reserves it for every thread that can
+    /// be resident. On the CPU back end a stack always has 256 KiB.
+    pub fn set_stack_size(&self, bytes: usize) -> Result<()> {
+        self.driver().set_stack_size(bytes)
     }
 
     /// Sizes the heap behind CUDA's own in-kernel `malloc`. The driver refuses once a kernel that
@@ -202,6 +217,11 @@ impl Device {
     #[inline]
     pub(crate) fn default_queue(&self) -> &Arc<Queue> {
         &self.0.default_queue
+    }
+
+    #[inline]
+    pub(crate) fn reports(&self) -> &Reports {
+        &self.0.reports
     }
 
     #[inline]

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{Backend, Fault, Space};
+use crate::{Backend, Failure, Fault, Misuse, Space};
 
 /// The result of any fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -76,6 +76,34 @@ pub enum Error {
         limit: u32,
     },
 
+    /// An image and this crate disagree on the versions of the heap's layout and of the runtime.
+    #[error(
+        "the image was built for another version of slabheap (layout and runtime {image:x?}, not {host:x?}): build it again"
+    )]
+    VersionMismatch { image: [u64; 2], host: [u64; 2] },
+
+    /// An image without checks was loaded on a checked heap.
+    #[error("a checked heap needs kernels built with the `checked` feature of slabheap-device")]
+    UncheckedImage,
+
+    /// A kernel's thread panicked, ran out of memory or found a misused block.
+    #[error(transparent)]
+    Kernel(Box<Failure>),
+
+    /// The GPU itself stopped one of these kernels. Nothing on the device can be used again.
+    #[error(
+        "the GPU faulted in {}, and its context is lost until the process restarts: {cause}",
+        suspects(kernels)
+    )]
+    ContextLost {
+        kernels: Vec<&'static str>,
+        cause: Box<Error>,
+    },
+
+    /// Blocks of a checked heap were misused.
+    #[error("the checked heap found {}", first_few(.0))]
+    Misuse(Vec<Misuse>),
+
     /// A kernel failed on the CPU back end.
     #[error(transparent)]
     Simulation(#[from] Fault),
@@ -144,4 +172,20 @@ impl Error {
     pub fn is_absent(&self) -> bool {
         matches!(self, Self::BackendAbsent { .. } | Self::NoGpu { .. })
     }
+}
+
+fn suspects(kernels: &[&str]) -> String {
+    match kernels {
+        [] => "work that was queued by other means".into(),
+        _ => format!("kernel `{}`", kernels.join("` or `")),
+    }
+}
+
+fn first_few(misuses: &[Misuse]) -> String {
+    const SHOWN: usize = 8;
+    let mut lines: Vec<_> = misuses.iter().take(SHOWN).map(Misuse::to_string).collect();
+    if misuses.len() > SHOWN {
+        lines.push(format!("and {} more", misuses.len() - SHOWN));
+    }
+    lines.join(",\n  ")
 }

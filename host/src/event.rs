@@ -65,7 +65,8 @@ impl Event {
     /// Waits until the device reaches it. An event never recorded counts as reached.
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: the event lives as long as `self`.
-        unsafe { self.device.driver().synchronize_event(self.handle) }
+        let waited = unsafe { self.device.driver().synchronize_event(self.handle) };
+        self.device.after_waiting(waited)
     }
 
     /// Waits for both events, and gives the device's time between them: zero if `start` came later.

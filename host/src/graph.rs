@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 
 use crate::driver::{Handle, Work};
 use crate::memory::{Access, Allocation};
+use crate::report::Reporter;
 use crate::{Device, MemoryUse, Result, Stream};
 
 /// Launches, copies and fills that are queued together at the cost of one. It keeps their modules
@@ -36,6 +37,7 @@ pub(crate) struct Recording {
     steps: Vec<Box<Work>>,
     /// Each allocation once, with the strongest access of any step.
     memory: Vec<(Arc<Allocation>, Access)>,
+    pub reporters: Vec<Reporter>,
 }
 
 impl Recording {
@@ -89,13 +91,15 @@ impl Graph {
             access: *access,
         });
         let (compiled, recording) = (self.compiled.clone(), self.recording.clone());
-        stream.submit(uses, move |driver, queue| match &compiled {
-            // SAFETY: the stream is live, so this runs at once, while `self` owns the graph.
-            Some(graph) => unsafe { driver.launch_graph(queue, *graph.lock()) },
-            None => recording
-                .steps
-                .iter()
-                .try_for_each(|step| step(driver, queue)),
+        stream.watch(&self.recording.reporters, || {
+            stream.submit(uses, move |driver, queue| match &compiled {
+                // SAFETY: the stream is live, so this runs at once, while `self` owns the graph.
+                Some(graph) => unsafe { driver.launch_graph(queue, *graph.lock()) },
+                None => recording
+                    .steps
+                    .iter()
+                    .try_for_each(|step| step(driver, queue)),
+            })
         })
     }
 }

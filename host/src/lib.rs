@@ -7,6 +7,7 @@
 mod arena;
 mod args;
 mod backing;
+mod checked;
 #[cfg(feature = "cust")]
 pub mod cust;
 mod device;
@@ -17,29 +18,37 @@ mod foreign;
 mod graph;
 mod grid;
 mod heap;
+mod image;
+mod kernel;
 mod memory;
 mod module;
 mod properties;
 mod queue;
 pub mod raw;
+mod report;
 mod simulator;
 mod stream;
 
 pub use arena::Arena;
 pub use args::{Arg, Args, Params};
+pub use checked::CheckedHeap;
 pub use device::Device;
 pub use error::{Error, Result};
 pub use event::Event;
 pub use graph::Graph;
 pub use grid::Grid;
 pub use heap::{Block, ClassStats, Heap, Stats};
+pub use image::Image;
+pub use kernel::Kernel;
 pub use memory::{
     AddressInfo, Advice, Borrowed, BorrowedMut, Buffer, Coherence, Elements, Holder, HolderMut,
     Location, ManagedRange, MemoryUse, Owned, Owner, Placement, Pool, PoolUsage, RangeAttributes,
     Slice, SliceMut, Space, Usage,
 };
-pub use module::{Image, Kernel, Module};
+pub use module::Module;
 pub use properties::{Backend, Capabilities, MemoryInfo, Properties};
+pub use report::{Cause, Failure, Misuse, Site};
 pub use simulator::{Fault, Scheduling, Simulation, WarpWidth};
-pub use slabheap_device::{Dim3, Signature};
+pub use slabheap_device::checked::MisuseKind;
+pub use slabheap_device::{Dim3, RawVec, Signature, Span};
 pub use stream::Stream;

@@ -49,14 +49,20 @@ impl Stream {
         &self.device
     }
 
-    /// Waits for all its work.
+    /// Waits for all its work. Like every wait for the device, this passes on what kernels have
+    /// printed and returns the first of their failures.
     pub fn synchronize(&self) -> Result<()> {
-        self.live_queue("a synchronisation")?.synchronize()
+        let waited = self.live_queue("a synchronisation")?.synchronize();
+        self.device.after_waiting(waited)
     }
 
-    /// Whether all its work is done. This does not wait.
+    /// Whether all its work is done. If it is, this counts as a synchronisation.
     pub fn is_idle(&self) -> Result<bool> {
-        self.live_queue("a query")?.is_idle()
+        let is_idle = self.device.explain(self.live_queue("a query")?.is_idle())?;
+        if is_idle {
+            self.device.collect_reports()?;
+        }
+        Ok(is_idle)
     }
 
     /// The queue, for an `operation` that cannot be part of a graph.
@@ -94,13 +100,15 @@ impl Stream {
             recording.lock().add(uses, Box::new(work));
             return Ok(());
         }
-        uses.clone()
-            .try_for_each(|used| used.order_before(&self.queue))?;
+        let ordered = uses
+            .clone()
+            .try_for_each(|used| used.order_before(&self.queue));
+        self.device.explain(ordered)?;
         let queued = work(&*self.queue.driver, self.queue.handle);
         // Work that failed may have been queued in part.
         let ticket = self.queue.issue_ticket();
         uses.for_each(|used| used.note(&self.queue, ticket));
-        queued
+        self.device.explain(queued)
     }
 }
 

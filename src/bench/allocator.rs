@@ -16,6 +16,8 @@ pub type Churn = Signature<(Heap, u32, Sizes, *mut Tally)>;
 #[serde(rename_all = "lowercase")]
 pub enum Allocator {
     Slabheap,
+    /// The same heap through `Vec`.
+    Vec,
     /// Kernels that only store and load the pointers, which point nowhere.
     Floor,
     /// CUDA's own `malloc`.
@@ -26,6 +28,7 @@ impl Allocator {
     pub fn table_kernels(self) -> (Alloc, Free) {
         match self {
             Self::Slabheap => (bench::bench_alloc, bench::bench_free),
+            Self::Vec => (bench::vec_alloc, bench::vec_free),
             Self::Floor => (bench::floor_alloc, bench::floor_free),
             Self::Cuda => (bench::vendor_alloc, bench::vendor_free),
         }
@@ -35,6 +38,7 @@ impl Allocator {
     pub fn churn_kernels(self) -> Option<(Churn, Churn)> {
         match self {
             Self::Slabheap => Some((bench::bench_churn, bench::bench_churn_checked)),
+            Self::Vec => Some((bench::vec_churn, bench::vec_churn_checked)),
             Self::Floor => None,
             Self::Cuda => Some((bench::vendor_churn, bench::vendor_churn_checked)),
         }

@@ -12,7 +12,7 @@ mod timer;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use slabheap::{Backend, Device, Heap};
+use slabheap::{Backend, Device, Heap, Module};
 
 use self::allocator::Allocator;
 use self::settings::{Overrides, Settings, Workload};
@@ -77,6 +77,8 @@ struct Bench<'a> {
     rig: &'a Rig,
     timer: Timer<'a>,
     heap: Heap,
+    /// Holds the timed kernels.
+    module: Module,
     settings: Settings,
 }
 
@@ -102,7 +104,7 @@ pub fn run(device: &Device, options: &Options, report: &mut Report) -> Result<()
     };
     let mut allocators = vec![Allocator::Slabheap];
     if options.baselines || options.workload.is_none() {
-        allocators.push(Allocator::Floor);
+        allocators.extend([Allocator::Vec, Allocator::Floor]);
         if device.backend() == Backend::Cuda {
             let sized = device.set_vendor_heap_size(settings((Workload::Fixed, None)).heap);
             sized.context(Refusal::new("cannot size the heap of CUDA's malloc"))?;
@@ -140,10 +142,15 @@ fn run_workload(
     if settings.workload == Workload::Host {
         return host::run(rig, settings.rounds, report);
     }
+    let heap = rig.heap(settings.heap)?;
     let mut bench = Bench {
         rig,
         timer: Timer::new(rig)?,
-        heap: rig.heap(settings.heap)?,
+        module: match allocators.contains(&Allocator::Vec) {
+            true => heap.load(&crate::KERNELS)?,
+            false => rig.module.clone(),
+        },
+        heap,
         settings,
     };
     bench.warm_up(allocators)?;

@@ -72,7 +72,10 @@ impl Bench<'_> {
 
     /// Times the allocation of a block for each entry.
     pub fn allocate(&self, allocator: Allocator, blocks: &mut Blocks) -> Result<Duration> {
-        let (kernel, len) = (self.rig.kernel(allocator.table_kernels().0)?, blocks.len());
+        let (kernel, len) = (
+            self.module.kernel(allocator.table_kernels().0)?,
+            blocks.len(),
+        );
         let arguments = (
             &self.heap,
             &mut blocks.table,
@@ -90,7 +93,7 @@ impl Bench<'_> {
     /// # Safety
     /// They are live, and from `allocator`.
     pub unsafe fn free(&self, allocator: Allocator, table: &Buffer<u64>) -> Result<Duration> {
-        let kernel = self.rig.kernel(allocator.table_kernels().1)?;
+        let kernel = self.module.kernel(allocator.table_kernels().1)?;
         let len = table.len() as u32;
         let arguments = (&self.heap, table, len, self.shift());
         // SAFETY: the caller's contract.
@@ -140,7 +143,7 @@ impl Bench<'_> {
     }
 
     fn churn_once(&self, kernel: Churn, threads: u32, seed: u32) -> Result<(Duration, Tally)> {
-        let (kernel, sizes) = (self.rig.kernel(kernel)?, self.settings.size.draw(seed));
+        let (kernel, sizes) = (self.module.kernel(kernel)?, self.settings.size.draw(seed));
         let mut time = Duration::ZERO;
         let tally = self.rig.collect(|out| {
             let (grid, arguments) = (self.grid(threads), (&self.heap, threads, sizes, out));

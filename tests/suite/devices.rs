@@ -64,22 +64,18 @@ fn bad_images_and_names_are_refused(device: &Device) -> Result<()> {
     );
 
     let ptx = Some(".version 7.0\n.target sm_70\n.address_size 64\nnonsense;\n");
-    let damaged = Image {
-        ptx,
-        amdgcn: &[],
-        cpu: b"nonsense",
+    // SAFETY: no back end loads any of these.
+    let (damaged, empty) = unsafe {
+        (
+            Image::new(ptx, &[], b"nonsense"),
+            Image::new(None, &[], &[]),
+        )
     };
     if device.backend() == Backend::Cpu {
         ensure_refused!(device.load(&damaged), Error::Simulation(_));
     } else {
         ensure_refused!(device.load(&damaged), Error::Compile { ref log, .. } if log.contains("line 4"));
-        ensure_refused!(
-            device.load(&Image {
-                ptx: None,
-                ..KERNELS
-            }),
-            Error::NoGpuCode
-        );
+        ensure_refused!(device.load(&empty), Error::NoGpuCode);
     }
     Ok(())
 }

@@ -316,10 +316,7 @@ fn the_checker_notices_any_damaged_word(device: &Device) -> Result<()> {
         ((blocks[60] - probe.heap.base() - data) >> layout.page_shift()) as u32,
         Class::of(64),
     );
-    let pool = [
-        layout.pool(0),
-        control::POOL_WEIGHT,control::LARGE_CENSUS,
-    ];
+    let pool = [layout.pool(0), control::POOL_WEIGHT, control::LARGE_CENSUS];
     let slab = [
         layout.page(page),
         layout.page(0),

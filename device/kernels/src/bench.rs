@@ -1,4 +1,6 @@
-//! The timed kernels, written once and compiled for the slab heap and its two baselines.
+//! The timed kernels, written once and compiled for the slab heap and its baselines.
+
+use alloc::vec::Vec;
 
 use slabheap_device::atomic::{Order, Word};
 use slabheap_device::{Heap, kernel, thread, vendor};
@@ -33,6 +35,22 @@ impl Allocator for Slabheap {
     unsafe fn free(heap: Heap, block: *mut u8) {
         // SAFETY: the caller's contract.
         unsafe { heap.free(block) }
+    }
+}
+
+/// The same heap, as the global allocator of a `Vec`. A full heap is a panic.
+struct Collection;
+
+impl Allocator for Collection {
+    #[inline(always)]
+    fn malloc(_: Heap, size: u32) -> *mut u8 {
+        Vec::<u8>::with_capacity(size as usize).into_raw_parts().0
+    }
+
+    #[inline(always)]
+    unsafe fn free(_: Heap, block: *mut u8) {
+        // SAFETY: the caller's contract. The capacity is not kept, and an unchecked heap ignores it.
+        drop(unsafe { Vec::from_raw_parts(block, 0, 1) });
     }
 }
 
@@ -194,9 +212,11 @@ macro_rules! churn_kernels {
 }
 
 table_kernels!(Slabheap: bench_alloc, bench_free; max_registers = 32);
+table_kernels!(Collection: vec_alloc, vec_free; max_registers = 32);
 table_kernels!(Vendor: vendor_alloc, vendor_free);
 table_kernels!(Floor: floor_alloc, floor_free);
 churn_kernels!(Slabheap: bench_churn, bench_churn_checked; max_registers = 40);
+churn_kernels!(Collection: vec_churn, vec_churn_checked; max_registers = 40);
 churn_kernels!(Vendor: vendor_churn, vendor_churn_checked);
 
 /// Keeps the device busy for `cycles`.

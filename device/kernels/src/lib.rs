@@ -1,6 +1,8 @@
 //! The kernels that the command and the tests launch.
 #![no_std]
 
+extern crate alloc;
+
 pub mod audit;
 pub mod bench;
 pub mod once;

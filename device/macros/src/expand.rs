@@ -10,9 +10,11 @@ use crate::parse::Kernel;
 pub fn expand(kernel: Kernel) -> TokenStream {
     let Kernel {
         mut function,
-        parameter_types: types,
+        parameters,
         max_registers,
     } = kernel;
+    let types: Vec<_> = parameters.iter().map(|p| p.passed_as.clone()).collect();
+    let conversions = parameters.iter().map(|parameter| &parameter.conversion);
 
     // The constant takes the function's place, so it gets the name, visibility and documentation.
     let body = Ident::new("__slabheap_body", Span::call_site());
@@ -52,8 +54,15 @@ pub fn expand(kernel: Kernel) -> TokenStream {
             #[inline(always)]
             #function
 
+            #[inline(always)]
+            #[allow(unused_unsafe)]
+            unsafe fn __slabheap_call(#(#arguments: #types),*) {
+                // SAFETY: whoever launches the kernel keeps its contract.
+                unsafe { #body(#({ let value = #arguments; #conversions }),*) }
+            }
+
             // Naming the body keeps it live on the host.
-            let _ = #body;
+            let _ = __slabheap_call;
             const fn __slabheap_argument<T: ::core::marker::Copy>() {
                 assert!(size_of::<T>() != 0, "a kernel's parameter cannot be zero-sized");
             }
@@ -63,8 +72,8 @@ pub fn expand(kernel: Kernel) -> TokenStream {
             #[allow(improper_gpu_kernel_arg)]
             #[unsafe(export_name = #symbol)]
             unsafe extern "gpu-kernel" fn __slabheap_entry(#(#arguments: #types),*) {
-                // SAFETY: whoever launches the kernel keeps its contract.
-                unsafe { #body(#(#arguments),*) }
+                // SAFETY: as above.
+                unsafe { __slabheap_call(#(#arguments),*) }
             }
 
             #[cfg(all(slabheap_image, target_arch = "amdgpu"))]
@@ -77,7 +86,7 @@ pub fn expand(kernel: Kernel) -> TokenStream {
                 #[unsafe(export_name = #symbol)]
                 unsafe extern "gpu-kernel" fn __slabheap_entry(#(#arguments: #carrier_names),*) {
                     // SAFETY: as above, and each carrier starts with its argument.
-                    unsafe { #body(#(::core::mem::transmute_copy(&#arguments)),*) }
+                    unsafe { __slabheap_call(#(::core::mem::transmute_copy(&#arguments)),*) }
                 }
             };
 
@@ -85,7 +94,7 @@ pub fn expand(kernel: Kernel) -> TokenStream {
             #[unsafe(export_name = #cpu_symbol)]
             unsafe extern "C" fn __slabheap_entry(__params: *const *const ::core::ffi::c_void) {
                 // SAFETY: as above, and the launch passes one pointer to each argument.
-                unsafe { #body(#(__params.add(#indices).read().cast::<#types>().read_unaligned()),*) }
+                unsafe { __slabheap_call(#(__params.add(#indices).read().cast::<#types>().read_unaligned()),*) }
             }
 
             #register_marker

@@ -1,7 +1,8 @@
-//! The `#[kernel]` attribute. Use it through `slabheap-device`, which re-exports it.
+//! The `#[kernel]` and `#[kernel_test]` attributes, which `slabheap-device` re-exports.
 
 mod expand;
 mod parse;
+mod test;
 
 use proc_macro::TokenStream;
 
@@ -18,8 +19,9 @@ use proc_macro::TokenStream;
 /// kernel and checks the arguments of a launch. In the images that `slabheap-build` compiles, the
 /// function is also exported under that name, which must therefore be unique across modules.
 ///
-/// A kernel returns nothing, is not generic, and takes `Copy` values and raw pointers. It takes no
-/// references: every thread gets the same arguments, so they would alias.
+/// A kernel returns nothing, is not generic, and takes `Copy` values, raw pointers and shared
+/// references. A launch passes `&T` as `*const T` and `&[T]` as a `Span<T>`. There is no `&mut`,
+/// since every thread gets the same arguments.
 ///
 /// `#[kernel(max_registers = 32)]` limits the registers of each thread on NVIDIA GPUs, which lets
 /// more threads be resident at the risk of spills.
@@ -27,5 +29,27 @@ use proc_macro::TokenStream;
 pub fn kernel(options: TokenStream, function: TokenStream) -> TokenStream {
     parse::Kernel::parse(options.into(), function.into())
         .map_or_else(syn::Error::into_compile_error, expand::expand)
+        .into()
+}
+
+/// Makes a function a unit test that `cargo test` runs as a kernel, on a checked heap of its own.
+///
+/// ```text
+/// #[kernel_test(blocks = 2, threads = 64)]
+/// fn a_vec_grows() {
+///     let numbers: Vec<u64> = (0..thread::index()).collect();
+///     assert_eq!(numbers.len() as u64, thread::index());
+/// }
+/// ```
+///
+/// The options are `blocks` and `threads`, each 1 by default, and the `heap`'s bytes, 16 MiB by
+/// default. `#[should_panic]` and `#[ignore]` work as usual.
+///
+/// The crate needs `slabheap-test` among its dev-dependencies. The test must not be under
+/// `#[cfg(test)]`, which is not set when device code is compiled. Other builds leave it out.
+#[proc_macro_attribute]
+pub fn kernel_test(options: TokenStream, function: TokenStream) -> TokenStream {
+    test::expand(options.into(), function.into())
+        .unwrap_or_else(syn::Error::into_compile_error)
         .into()
 }

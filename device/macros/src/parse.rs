@@ -3,15 +3,22 @@
 use std::num::NonZeroU8;
 
 use proc_macro2::TokenStream;
-use quote::ToTokens;
+use quote::{ToTokens, quote};
 use syn::parse::Parser;
-use syn::{Error, FnArg, ItemFn, LitInt, Result, ReturnType, Type};
+use syn::{Error, FnArg, ItemFn, LitInt, Result, ReturnType, Type, TypeSlice, parse_quote};
 
 /// A function that is fit to be a kernel.
 pub struct Kernel {
     pub function: ItemFn,
-    pub parameter_types: Vec<Type>,
+    pub parameters: Vec<Parameter>,
     pub max_registers: Option<NonZeroU8>,
+}
+
+/// A parameter, as a launch passes it.
+pub struct Parameter {
+    pub passed_as: Type,
+    /// Turns a variable named `value` of that type into what the function takes.
+    pub conversion: TokenStream,
 }
 
 impl Kernel {
@@ -35,9 +42,9 @@ impl Kernel {
         if !signature.ident.to_string().is_ascii() {
             return refuse(&signature.ident, "a kernel's name must be ASCII");
         }
-        let parameter_types = signature.inputs.iter().map(parameter_type);
+        let parameters = signature.inputs.iter().map(parameter);
         Ok(Self {
-            parameter_types: parameter_types.collect::<Result<_>>()?,
+            parameters: parameters.collect::<Result<_>>()?,
             function,
             max_registers,
         })
@@ -59,21 +66,32 @@ fn max_registers(options: TokenStream) -> Result<Option<NonZeroU8>> {
     Ok(limit)
 }
 
-fn parameter_type(parameter: &FnArg) -> Result<Type> {
+fn parameter(parameter: &FnArg) -> Result<Parameter> {
     let FnArg::Typed(parameter) = parameter else {
         return refuse(parameter, "a kernel cannot be a method");
     };
-    match &*parameter.ty {
-        Type::Reference(reference) => refuse(
-            reference,
-            "a kernel cannot take a reference: take a raw pointer",
-        ),
-        Type::ImplTrait(bounds) => refuse(bounds, "a kernel cannot be generic"),
-        other => Ok(other.clone()),
-    }
+    let (passed_as, conversion) = match &*parameter.ty {
+        Type::Reference(reference) if reference.mutability.is_some() => {
+            let message = "every thread would hold this `&mut`: take a raw pointer";
+            return refuse(reference, message);
+        }
+        Type::Reference(reference) => match &*reference.elem {
+            Type::Slice(TypeSlice { elem, .. }) => (
+                parse_quote!(::slabheap_device::Span<#elem>),
+                quote!(value.as_slice()),
+            ),
+            target => (parse_quote!(*const #target), quote!(&*value)),
+        },
+        Type::ImplTrait(bounds) => return refuse(bounds, "a kernel cannot be generic"),
+        other => (other.clone(), quote!(value)),
+    };
+    Ok(Parameter {
+        passed_as,
+        conversion,
+    })
 }
 
-fn refuse<T>(culprit: impl ToTokens, message: &str) -> Result<T> {
+pub fn refuse<T>(culprit: impl ToTokens, message: &str) -> Result<T> {
     Err(Error::new_spanned(culprit, message))
 }
 
@@ -88,7 +106,7 @@ mod tests {
     #[test]
     fn reads_parameters_and_the_register_limit() {
         let kernel = parse("max_registers = 40", "fn k(mut a: u32, _: *mut u8) {}").unwrap();
-        assert_eq!(kernel.parameter_types.len(), 2);
+        assert_eq!(kernel.parameters.len(), 2);
         assert_eq!(kernel.max_registers.unwrap().get(), 40);
     }
 

@@ -279,9 +279,3 @@ pub unsafe fn compare_exchange(address: *mut u64, expected: u64, new: u64, order
 pub fn fence() {
     ordered(Order::AcqRel, || ());
 }
-
-#[cfg(slabheap_image)]
-#[panic_handler]
-fn panic(_: &core::panic::PanicInfo) -> ! {
-    core::intrinsics::abort()
-}

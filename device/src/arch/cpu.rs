@@ -17,7 +17,7 @@ pub extern "C" fn slabheap_install(machine: &'static Machine) {
     MACHINE.store(ptr::from_ref(machine).cast_mut(), Ordering::Release);
 }
 
-fn machine() -> &'static Machine {
+pub(super) fn machine() -> &'static Machine {
     // SAFETY: only static references are stored.
     let machine = unsafe { MACHINE.load(Ordering::Acquire).as_ref() };
     machine.expect("device code was called outside a kernel")
@@ -90,10 +90,6 @@ pub fn shuffle(lanes: Mask, value: u32, lane: u32) -> u32 {
     (machine().collective)(lanes, Collective::Shuffle(value, lane)) as u32
 }
 
-pub fn sync_threads() {
-    (machine().barrier)(0);
-}
-
 pub fn block_broadcast(sends: bool, value: u64) -> u64 {
     (machine().barrier)(if sends { value } else { 0 })
 }
@@ -128,28 +124,6 @@ pub unsafe fn compare_exchange(address: *mut u64, expected: u64, new: u64, order
 
 pub fn fence() {
     (machine().fence)();
-}
-
-#[cfg(slabheap_image)]
-#[panic_handler]
-fn panic(info: &core::panic::PanicInfo) -> ! {
-    use core::fmt::Write;
-
-    /// Keeps as much text as fits, since a panic must not allocate.
-    struct Message([u8; 512], usize);
-    impl Write for Message {
-        fn write_str(&mut self, text: &str) -> core::fmt::Result {
-            let room = &mut self.0[self.1..];
-            let kept = text.len().min(room.len());
-            room[..kept].copy_from_slice(&text.as_bytes()[..kept]);
-            self.1 += kept;
-            Ok(())
-        }
-    }
-    let mut message = Message([0; _], 0);
-    let _ = write!(message, "{info}");
-    // SAFETY: that many bytes were written.
-    unsafe { (machine().panic)(message.0.as_ptr(), message.1) }
 }
 
 /// The precompiled `core` names it, but nothing in an image unwinds.

@@ -93,7 +93,7 @@ pub fn shuffle(lanes: Mask, value: u32, lane: u32) -> u32 {
 }
 
 #[inline(always)]
-pub fn sync_threads() {
+fn sync_threads() {
     barrier(0);
 }
 
@@ -278,11 +278,4 @@ pub unsafe fn vendor_malloc(size: usize) -> *mut u8 {
 pub unsafe fn vendor_free(block: *mut u8) {
     // SAFETY: the caller's contract.
     unsafe { nvptx::free(block.cast()) }
-}
-
-#[cfg(slabheap_image)]
-#[panic_handler]
-fn panic(_: &core::panic::PanicInfo) -> ! {
-    // SAFETY: a trap ends the launch with an error.
-    unsafe { nvptx::trap() }
 }

@@ -41,6 +41,11 @@ pub(crate) trait Execution {
     fn vendor_context(&self) -> Option<(&'static gpu::api::Api, Handle)>;
     fn synchronize(&self) -> Result<()>;
     fn set_vendor_heap_size(&self, bytes: usize) -> Result<()>;
+    fn set_stack_size(&self, bytes: usize) -> Result<()>;
+    /// What decides the interleaving of threads, if anything does.
+    fn seed(&self) -> Option<u64> {
+        None
+    }
 
     fn create_stream(&self) -> Result<Handle>;
     unsafe fn synchronize_stream(&self, stream: Handle) -> Result<()>;
@@ -63,6 +68,8 @@ pub(crate) trait Execution {
     unsafe fn destroy_graph(&self, graph: Handle) -> Result<()>;
 
     fn load_module(&self, image: &Image) -> Result<Handle>;
+    /// The address of an exported variable, for copies.
+    unsafe fn find_variable(&self, module: Handle, name: &'static str) -> Result<u64>;
     /// Returns the kernel and the most threads that one of its blocks may have.
     unsafe fn find_kernel(&self, module: Handle, name: &'static str) -> Result<(Handle, u32)>;
     /// `params` points to one pointer for each of the kernel's parameters.

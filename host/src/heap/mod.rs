@@ -1,6 +1,7 @@
 //! Creating a slab heap, and looking inside it.
 
 mod check;
+mod modules;
 mod snapshot;
 mod stats;
 

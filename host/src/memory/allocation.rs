@@ -119,7 +119,8 @@ impl Allocation {
     pub(super) fn wait(&self) -> Result<()> {
         // Not under the lock, which would stall launches on other threads.
         let busy: Vec<Arc<Queue>> = self.pending.lock().busy_queues().cloned().collect();
-        busy.iter().try_for_each(|queue| queue.synchronize())
+        let waited = busy.iter().try_for_each(|queue| queue.synchronize());
+        self.device().after_waiting(waited)
     }
 
     fn give_back(&mut self) -> Result<()> {

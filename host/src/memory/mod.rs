@@ -1,6 +1,7 @@
 //! Buffers in six spaces, the pools behind two of them, and what a driver knows of an address.
 
 mod address;
+mod alias;
 mod allocation;
 mod allocators;
 mod buffer;

@@ -3,6 +3,7 @@
 
 mod program;
 mod scheduler;
+mod shared;
 mod thread;
 mod warp;
 
@@ -84,7 +85,7 @@ pub enum Fault {
         /// The simulation's seed.
         seed: u64,
     },
-    /// A thread panicked, or misused a warp operation.
+    /// A thread misused a warp operation.
     #[error("thread {thread} of block {block} {message} (replay with seed {seed})")]
     Thread {
         /// What happened.

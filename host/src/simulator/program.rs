@@ -44,6 +44,14 @@ impl Program {
         load().map_err(|error| unusable(&*error))
     }
 
+    /// The address of an exported static.
+    pub fn variable(&self, name: &str) -> Result<u64, Fault> {
+        // SAFETY: only the address is taken.
+        let symbol = unsafe { self.library.get::<*mut u8>(name) };
+        let symbol = symbol.map_err(|error| unusable(&error))?;
+        Ok(symbol.expose_provenance() as u64)
+    }
+
     /// The result is valid while `self` lives.
     pub fn entry(&self, kernel: &str) -> Result<Entry, Fault> {
         // SAFETY: `#[kernel]` gives every export with this prefix this type.

@@ -7,6 +7,7 @@ use fastrand::Rng;
 use slabheap_device::Dim3;
 use slabheap_device::machine::Place;
 
+use super::shared::SharedMemory;
 use super::thread::{Stop, Thread, Turn};
 use super::warp::{Lane, Warp};
 use super::{Entry, Fault, Simulation};
@@ -23,6 +24,7 @@ struct Block {
     /// Threads that have neither ended nor reached the barrier.
     running: u32,
     barrier_value: u64,
+    shared: SharedMemory,
 }
 
 struct Launch<'a> {
@@ -140,6 +142,7 @@ impl Launch<'_> {
             warps: (0..warps).map(warp).collect(),
             running: threads,
             barrier_value: 0,
+            shared: SharedMemory::default(),
         }
     }
 
@@ -193,11 +196,13 @@ impl Launch<'_> {
             Stop::Paused => self.fruitless_pauses += 1,
             Stop::Active(site) => warp.gather(number, site),
             Stop::Collective(mask, operation) => outcome = warp.join(number, mask, operation),
-            Stop::Panicked(message) => outcome = Err(message),
+            Stop::Shared(site, size, align) => {
+                warp.lanes[number].reply = block.shared.array(site, size, align)
+            }
             Stop::Barrier(value) => {
                 warp.ready &= !(1 << number);
                 warp.at_barrier |= 1 << number;
-                block.barrier_value |= value;
+                block.barrier_value = block.barrier_value.wrapping_add(value);
                 block.running -= 1;
             }
             Stop::Ended => {

@@ -26,7 +26,8 @@ pub(super) enum Stop {
     Active(usize),
     Collective(u64, Collective),
     Barrier(u64),
-    Panicked(String),
+    /// It asks for its block's array for a place in the source, with this size and alignment.
+    Shared(usize, usize, usize),
     Ended,
 }
 
@@ -117,7 +118,8 @@ pub(super) static MACHINE: Machine = Machine {
     active,
     collective,
     barrier,
-    panic,
+    shared,
+    exit,
 };
 
 extern "C-unwind" fn place() -> Place {
@@ -163,9 +165,11 @@ extern "C-unwind" fn barrier(value: u64) -> u64 {
     stop(Stop::Barrier(value))
 }
 
-unsafe extern "C-unwind" fn panic(text: *const u8, len: usize) -> ! {
-    // SAFETY: device code passes its message.
-    let message = String::from_utf8_lossy(unsafe { std::slice::from_raw_parts(text, len) });
-    stop(Stop::Panicked(message.into_owned()));
-    unreachable!("a thread that panicked is not resumed")
+extern "C-unwind" fn shared(site: usize, size: usize, align: usize) -> *mut u8 {
+    ptr::with_exposed_provenance_mut(stop(Stop::Shared(site, size, align)) as usize)
+}
+
+extern "C-unwind" fn exit() -> ! {
+    stop(Stop::Ended);
+    unreachable!("a thread that has ended is not resumed")
 }

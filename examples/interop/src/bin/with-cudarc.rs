@@ -20,7 +20,7 @@ fn main() -> Result<()> {
     // This is the primary context, which slabheap uses too.
     let context = CudaContext::new(0)?;
     let their_stream = context.new_stream()?;
-    let module = context.load_module(Ptx::from_src(KERNELS.ptx.context("built without PTX")?))?;
+    let module = context.load_module(Ptx::from_src(KERNELS.ptx().context("built without PTX")?))?;
     let store = module.load_function(interop_kernels::store.name())?;
     let mut numbers = their_stream.clone_htod(&Vec::from_iter(0..THREADS))?;
     let mut blocks = their_stream.alloc_zeros::<u64>(numbers.len())?;

@@ -15,7 +15,7 @@ fn main() -> Result<()> {
     let _context = Context::new(gpu)?;
     // An ordinary stream, which waits for the copies and fills that cust puts on the null stream.
     let their_stream = Arc::new(Stream::new(StreamFlags::DEFAULT, None)?);
-    let module = Module::from_ptx(KERNELS.ptx.context("built without PTX")?, &[])?;
+    let module = Module::from_ptx(KERNELS.ptx().context("built without PTX")?, &[])?;
     let store = module.get_function(interop_kernels::store.name())?;
     let mut numbers = DeviceBuffer::from_slice(&Vec::from_iter(0..THREADS))?;
     let blocks = DeviceBuffer::<u64>::zeroed(numbers.len())?;

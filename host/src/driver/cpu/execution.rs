@@ -53,6 +53,14 @@ impl Execution for Cpu {
         Err(Error::Unsupported("the CPU back end has no vendor heap"))
     }
 
+    fn set_stack_size(&self, _: usize) -> Result<()> {
+        Ok(())
+    }
+
+    fn seed(&self) -> Option<u64> {
+        Some(self.simulation.seed)
+    }
+
     fn create_stream(&self) -> Result<Handle> {
         let stream = Arc::new(Stream::default());
         let mut streams = self.streams.lock();
@@ -129,6 +137,11 @@ impl Execution for Cpu {
             program,
             kernels: Mutex::default(),
         })))
+    }
+
+    unsafe fn find_variable(&self, module: Handle, name: &'static str) -> Result<u64> {
+        // SAFETY: the caller's contract.
+        Ok(unsafe { module.get::<Module>() }.program.variable(name)?)
     }
 
     unsafe fn find_kernel(&self, module: Handle, name: &'static str) -> Result<(Handle, u32)> {

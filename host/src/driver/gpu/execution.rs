@@ -5,8 +5,8 @@ use std::ptr;
 use std::time::Duration;
 
 use super::api::table::{
-    CAPTURE_MODE_THREAD_LOCAL, FUNCTION_MAX_THREADS_PER_BLOCK, NOT_FOUND, NOT_READY,
-    STREAM_NON_BLOCKING, cuda, hip,
+    CAPTURE_MODE_THREAD_LOCAL, FUNCTION_MAX_THREADS_PER_BLOCK, LIMIT_STACK_SIZE, NOT_FOUND,
+    NOT_READY, STREAM_NON_BLOCKING, cuda, hip,
 };
 use super::api::{Api, Vendor, call};
 use super::{CAPTURE, Gpu, call_in_context, device_at, succeeded, text_before_nul};
@@ -80,6 +80,11 @@ impl Execution for Gpu {
         }
         // SAFETY: the driver checks the size.
         unsafe { call_in_context!(self, context_set_limit(cuda::LIMIT_MALLOC_HEAP_SIZE, bytes)) }
+    }
+
+    fn set_stack_size(&self, bytes: usize) -> Result<()> {
+        // SAFETY: the driver checks the size.
+        unsafe { call_in_context!(self, context_set_limit(LIMIT_STACK_SIZE, bytes)) }
     }
 
     fn create_stream(&self) -> Result<Handle> {
@@ -177,6 +182,14 @@ impl Execution for Gpu {
             Vendor::Cuda(_) => self.load_ptx(image),
             Vendor::Hip(calls) => self.load_code_object(calls, image),
         }
+    }
+
+    unsafe fn find_variable(&self, module: Handle, name: &'static str) -> Result<u64> {
+        let (symbol, mut address, mut size) = ([name, "\0"].concat(), 0, 0);
+        let symbol = symbol.as_ptr().cast();
+        // SAFETY: the caller's contract; the name ends in NUL, and the outputs are locals.
+        unsafe { call_in_context!(self, module_global(&mut address, &mut size, module, symbol)) }?;
+        Ok(address)
     }
 
     unsafe fn find_kernel(&self, module: Handle, name: &'static str) -> Result<(Handle, u32)> {

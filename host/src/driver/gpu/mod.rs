@@ -80,6 +80,16 @@ fn device_at(api: &Api, index: usize) -> Result<c_int> {
     Ok(device)
 }
 
+/// Whether `status` says that a kernel faulted, after which every call in the context fails.
+pub(crate) fn loses_context(status: Status) -> bool {
+    use api::table::{ASSERT, ILLEGAL_ADDRESS, LAUNCH_FAILED, LAUNCH_TIMEOUT, cuda};
+    // The range holds CUDA's bad instructions, alignments, address spaces and jumps.
+    matches!(
+        status,
+        ILLEGAL_ADDRESS | LAUNCH_TIMEOUT | ASSERT | cuda::HARDWARE_STACK_ERROR..=LAUNCH_FAILED
+    )
+}
+
 /// Whether a call succeeded, where the status `refusal` is an answer and no failure.
 #[inline]
 fn succeeded(result: Result<()>, refusal: Status) -> Result<bool> {

@@ -99,7 +99,12 @@ numbers! {
     NO_DEVICE: Status = 100, CUresult::CUDA_ERROR_NO_DEVICE | hipError_t_hipErrorNoDevice;
     NOT_FOUND: Status = 500, CUresult::CUDA_ERROR_NOT_FOUND | hipError_t_hipErrorNotFound;
     NOT_READY: Status = 600, CUresult::CUDA_ERROR_NOT_READY | hipError_t_hipErrorNotReady;
+    ILLEGAL_ADDRESS: Status = 700, CUresult::CUDA_ERROR_ILLEGAL_ADDRESS | hipError_t_hipErrorIllegalAddress;
+    LAUNCH_TIMEOUT: Status = 702, CUresult::CUDA_ERROR_LAUNCH_TIMEOUT | hipError_t_hipErrorLaunchTimeOut;
+    ASSERT: Status = 710, CUresult::CUDA_ERROR_ASSERT | hipError_t_hipErrorAssert;
+    LAUNCH_FAILED: Status = 719, CUresult::CUDA_ERROR_LAUNCH_FAILED | hipError_t_hipErrorLaunchFailure;
 
+    LIMIT_STACK_SIZE: c_int = 0, CUlimit::CU_LIMIT_STACK_SIZE | hipLimit_t_hipLimitStackSize;
     STREAM_NON_BLOCKING: c_uint = 1, CUstream_flags::CU_STREAM_NON_BLOCKING | hipStreamNonBlocking;
     CAPTURE_MODE_THREAD_LOCAL: c_int = 1, CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL | hipStreamCaptureMode_hipStreamCaptureModeThreadLocal;
     FUNCTION_MAX_THREADS_PER_BLOCK: c_int = 0, CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK | hipFunction_attribute_HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK;
@@ -130,6 +135,7 @@ pub mod cuda {
 
     numbers! {
         STUB_LIBRARY: Status = 34, CUresult::CUDA_ERROR_STUB_LIBRARY |;
+        HARDWARE_STACK_ERROR: Status = 714, CUresult::CUDA_ERROR_HARDWARE_STACK_ERROR |;
         LIMIT_MALLOC_HEAP_SIZE: c_int = 2, CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE |;
         JIT_ERROR_LOG_BUFFER: c_int = 5, CUjit_option::CU_JIT_ERROR_LOG_BUFFER |;
         JIT_ERROR_LOG_BUFFER_SIZE: c_int = 6, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES |;

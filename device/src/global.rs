@@ -1,0 +1,165 @@
+//! The heap behind Rust's allocator interfaces.
+
+use core::alloc::{GlobalAlloc, Layout};
+use core::ptr::NonNull;
+
+use allocator_api2::alloc::{AllocError, Allocator};
+
+use crate::layout::GRANULE;
+use crate::write::Quad;
+use crate::{Heap, arch, checked};
+
+/// The heap that the calling kernel's module was loaded on.
+///
+/// The crate's `alloc` feature makes it the global allocator of each image, so that `Vec`, `Box`,
+/// `String` and `BTreeMap` use it. It is also an [`Allocator`], as is a [`Heap`] that a kernel takes
+/// as a parameter. Blocks can be aligned to at most 64 KiB.
+///
+/// ```
+/// use allocator_api2::alloc::Allocator;
+/// use slabheap_device::{Global, kernel};
+///
+/// #[kernel]
+/// pub fn borrow_a_word() {
+///     let layout = core::alloc::Layout::new::<u64>();
+///     let block = Global.allocate(layout).expect("the heap has room");
+///     unsafe { Global.deallocate(block.cast(), layout) };
+/// }
+/// ```
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Global;
+
+#[cfg(all(slabheap_image, feature = "alloc"))]
+#[global_allocator]
+static ALLOCATOR: Global = Global;
+
+impl Global {
+    /// The heap itself. A checked heap does not check the blocks that are taken through this.
+    ///
+    /// # Panics
+    /// If the module was loaded without a heap.
+    #[inline(always)]
+    pub fn heap() -> Heap {
+        let binding = arch::binding();
+        assert!(
+            binding.has_heap != 0,
+            "the module has no heap: load it with `Heap::load`"
+        );
+        // SAFETY: the host has set it.
+        unsafe { binding.heap.assume_init() }
+    }
+}
+
+// Never inlined: each copy of `malloc` takes the driver about a second to compile.
+#[inline(never)]
+pub(crate) fn malloc(size: usize, align: usize) -> *mut u8 {
+    Global::heap().malloc_aligned(size, align)
+}
+
+/// # Safety
+/// As for [`Heap::free`].
+#[inline(never)]
+pub(crate) unsafe fn free(block: *mut u8) {
+    // SAFETY: the caller's contract, and the module has a heap, since a block came from it.
+    unsafe { arch::binding().heap.assume_init().free(block) }
+}
+
+// SAFETY: the heap gives disjoint blocks of the size and alignment asked for, or null. Nothing in
+// an image unwinds.
+unsafe impl GlobalAlloc for Global {
+    #[inline(always)]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        match checked::Checker::of_module() {
+            Some(checker) => checker.alloc(layout),
+            // Where no type needs more, this leaves `malloc` a constant alignment to fold.
+            None => malloc(layout.size(), layout.align().max(GRANULE)),
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller's contract.
+        unsafe {
+            match checked::Checker::of_module() {
+                Some(checker) => checker.dealloc(block, layout),
+                None => free(block),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's contract.
+        let block = unsafe { self.alloc(layout) };
+        if !block.is_null() {
+            let (quads, bytes) = (layout.size() / GRANULE, layout.size() % GRANULE);
+            // SAFETY: the block is aligned to a granule, and this is its size.
+            unsafe {
+                (0..quads).for_each(|quad| Quad::ZERO.store(block.cast::<Quad>().add(quad)));
+                block.add(quads * GRANULE).write_bytes(0, bytes);
+            }
+        }
+        block
+    }
+
+    /// `Heap::realloc_aligned` would bring a second copy of `malloc` and `free`. On a checked heap
+    /// the block always moves, which exposes stale pointers.
+    #[inline(always)]
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        if checked::Checker::of_module().is_none() && size <= Self::heap().usable_size(block) {
+            return block;
+        }
+        // SAFETY: the caller's contract. Both blocks are aligned to a granule and hold `kept` bytes.
+        unsafe {
+            let moved = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
+            if !moved.is_null() {
+                let kept = layout.size().min(size);
+                let whole = kept - kept % GRANULE;
+                for at in (0..whole).step_by(GRANULE) {
+                    Quad::copy(block.add(at).cast(), moved.add(at).cast());
+                }
+                (moved.add(whole)).copy_from_nonoverlapping(block.add(whole), kept - whole);
+                self.dealloc(block, layout);
+            }
+            moved
+        }
+    }
+}
+
+/// Implements [`Allocator`] by two calls that need not serve empty blocks.
+macro_rules! allocator {
+    ($type:ty: |$this:ident, $block:ident, $layout:ident| $alloc:expr, $free:expr) => {
+        // SAFETY: every copy of the value stands for the same heap, whose blocks stay valid until
+        // they are freed.
+        unsafe impl Allocator for $type {
+            #[inline]
+            fn allocate(&self, $layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
+                let $this = self;
+                let block = match $layout.size() {
+                    0 => $layout.dangling_ptr(),
+                    _ => NonNull::new($alloc).ok_or(AllocError)?,
+                };
+                Ok(NonNull::slice_from_raw_parts(block, $layout.size()))
+            }
+
+            #[inline]
+            unsafe fn deallocate(&self, block: NonNull<u8>, $layout: Layout) {
+                let ($this, $block) = (self, block.as_ptr());
+                if $layout.size() != 0 {
+                    // SAFETY: the caller's contract.
+                    unsafe { $free }
+                }
+            }
+        }
+    };
+}
+
+allocator!(Global: |global, block, layout|
+    // SAFETY: the size is not 0.
+    unsafe { global.alloc(layout) },
+    global.dealloc(block, layout)
+);
+allocator!(Heap: |heap, block, layout|
+    heap.malloc_aligned(layout.size(), layout.align()),
+    heap.free(block)
+);

@@ -1,0 +1,134 @@
+//! Finding a module's kernels, and launching them.
+
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+
+use slabheap_device::Signature;
+
+use crate::driver::{Handle, Unit};
+use crate::report::Reporter;
+use crate::{Args, Grid, Module, Params, Result, Stream};
+
+/// A kernel of a [`Module`], whose parameters are the tuple `P`.
+#[derive(Clone, Debug)]
+pub struct Kernel<P> {
+    module: Module,
+    pub(crate) handle: Handle,
+    name: &'static str,
+    max_block_size: u32,
+    params: PhantomData<fn(P)>,
+}
+
+impl Module {
+    /// Finds a kernel by the constant that `#[kernel]` made of it.
+    pub fn kernel<P>(&self, signature: Signature<P>) -> Result<Kernel<P>> {
+        let name = signature.name();
+        // SAFETY: the module lives as long as `self`.
+        let (handle, max_block_size) =
+            unsafe { self.device().driver().find_kernel(self.0.code.handle, name) }?;
+        Ok(Kernel {
+            module: self.clone(),
+            handle,
+            name,
+            max_block_size,
+            params: PhantomData,
+        })
+    }
+}
+
+impl<P: Params> Kernel<P> {
+    /// The most threads that a block may have, given the registers that the kernel needs.
+    pub fn max_block_size(&self) -> u32 {
+        self.max_block_size
+    }
+
+    /// Queues the kernel on `stream`, with a tuple of one [`Arg`](crate::Arg) for each parameter.
+    ///
+    /// ```no_run
+    /// # use slabheap::{Grid, Module, Space, Stream};
+    /// # mod kernels { pub const square: slabheap_device::Signature<(*mut u32, u64)> = slabheap_device::Signature::new("square"); }
+    /// # fn run(module: &Module, stream: &Stream) -> slabheap::Result<()> {
+    /// let mut numbers = module.device().buffer_from(Space::Device, &[1, 2, 3])?;
+    /// let square = module.kernel(kernels::square)?;
+    /// // SAFETY: the kernel touches the three numbers and no more.
+    /// unsafe { square.launch(stream, Grid::covering(3, 256), (&mut numbers, 3)) }?;
+    /// assert_eq!(numbers.to_vec()?, [1, 4, 9]);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// A panic in the kernel comes back from the device's next synchronisation, as
+    /// [`Error::Kernel`](crate::Error::Kernel).
+    ///
+    /// A wrong type or number of arguments does not compile:
+    ///
+    /// ```compile_fail,E0277
+    /// # use slabheap::{Buffer, Grid, Kernel, Stream};
+    /// unsafe fn run(kernel: Kernel<(*mut u32,)>, stream: &Stream, read_only: &Buffer<u32>) {
+    ///     unsafe { kernel.launch(stream, Grid::new(1, 1), (read_only,)) };
+    /// }
+    /// ```
+    ///
+    /// # Safety
+    /// The kernel's own contract must hold, and its signature must be the one in the image. Memory
+    /// that it reaches by raw pointer is not tracked: keep that allocated, and clear of conflicting
+    /// use, until the kernel is done. No host slice may be borrowed from memory that it writes.
+    pub unsafe fn launch(&self, stream: &Stream, grid: Grid, args: impl Args<P>) -> Result<()> {
+        stream.check_device(self.module.device(), "kernel")?;
+        grid.check(self.name, self.max_block_size)?;
+        let home = self.module.0.home.as_deref();
+        let uses = args
+            .memory()
+            .chain(home.map(|it| it.uses()).into_iter().flatten());
+        uses.clone()
+            .try_for_each(|used| used.allocation.check_reachable_from(&stream.device))?;
+
+        let launch = Launch {
+            _slack: MaybeUninit::uninit(),
+            _module: self.module.clone(),
+            kernel: self.handle,
+            params: args.params(),
+        };
+        let checks = home.and_then(|home| home.checks.as_deref());
+        let signature = checks.map(|it| (it.ledger.address(), Unit::Word(it.number(self.name))));
+        let reporter = Reporter {
+            kernel: self.name,
+            mailbox: self.module.0.mailbox.clone(),
+        };
+        let _turn = checks.map(|checks| checks.turn.lock());
+        stream.watch(&[reporter], || {
+            stream.submit(uses, move |driver, queue| {
+                let Launch { kernel, params, .. } = launch.get();
+                // SAFETY: the caller's contract. The module, its heap and the arguments' buffers
+                // are kept alive, and a ledger starts with the kernel's number.
+                unsafe {
+                    if let Some((ledger, number)) = signature {
+                        driver.fill(queue, ledger, number, 1)?;
+                    }
+                    driver.launch(queue, *kernel, grid, params.pointers().as_ref().as_ptr())
+                }
+            })
+        })
+    }
+}
+
+/// What a launch needs, for as long as a graph may keep it.
+#[repr(C)]
+struct Launch<P> {
+    params: P,
+    /// HIP reads a structure as if its size were the next power of two.
+    _slack: MaybeUninit<P>,
+    _module: Module,
+    kernel: Handle,
+}
+
+impl<P> Launch<P> {
+    /// Makes a closure capture the whole, not the fields.
+    fn get(&self) -> &Self {
+        self
+    }
+}
+
+// SAFETY: the host only copies the parameters' bytes; what they point to is the launch's contract.
+unsafe impl<P: Copy> Send for Launch<P> {}
+// SAFETY: as above.
+unsafe impl<P: Copy> Sync for Launch<P> {}
