@@ -112,6 +112,12 @@ impl Word {
         self.0
     }
 
+    /// Has the address computed here, so that a conditional operation on it needs no branch.
+    #[inline(always)]
+    pub(crate) fn settled(self) -> Self {
+        Self(arch::opaque_pointer(self.0))
+    }
+
     /// Reads the word.
     #[inline(always)]
     pub fn load(self, order: Order) -> u64 {

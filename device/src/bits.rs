@@ -1,9 +1,17 @@
 //! Bit tricks that the bitmaps share.
 
+use crate::arch::opaque;
+
 /// The lowest `count` bits, for a count from 1 to 32.
 #[inline(always)]
 pub const fn low32(count: u32) -> u32 {
     u32::MAX >> (32 - count)
+}
+
+/// `count` bits from bit `first` on, cut off at the end of the word.
+#[inline(always)]
+pub const fn span32(first: u32, count: u32) -> u32 {
+    (!u32::MAX.unbounded_shl(count)).wrapping_shl(first)
 }
 
 /// An optional number. `Option`'s payload is undefined for `None`, and in PTX an undefined value
@@ -21,7 +29,7 @@ impl Maybe {
 
     #[inline(always)]
     pub fn get(self) -> Option<u32> {
-        let value = crate::arch::opaque(self.0);
+        let value = opaque(self.0);
         (value != u32::MAX).then_some(value)
     }
 }
@@ -41,6 +49,7 @@ pub fn nth_set(bits: u64, mut n: u32) -> u32 {
             half >>= width;
             position += width;
         }
+        position = opaque(position);
     }
     position
 }

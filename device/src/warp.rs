@@ -32,7 +32,7 @@ impl Lanes {
     /// The lowest lane.
     #[inline(always)]
     pub fn leader(self) -> u32 {
-        self.0.trailing_zeros()
+        arch::opaque_mask(self.0.wrapping_sub(1) & !self.0).count_ones()
     }
 
     /// How many of the lanes are below the calling one.
@@ -99,7 +99,27 @@ impl Warp {
     #[inline(always)]
     #[track_caller]
     pub unsafe fn active() -> Self {
+        // SAFETY: the caller's contract.
+        unsafe { Self::active_briefly() }.lasting()
+    }
+
+    /// As [`active`](Self::active), with cheaper operations.
+    ///
+    /// # Safety
+    /// As for `active`. No loop may lie between this call and an operation on the result, unless
+    /// that is made [`lasting`](Self::lasting) first.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) unsafe fn active_briefly() -> Self {
         Self::of(Lanes(arch::active()))
+    }
+
+    /// `ptxas` takes a mask from `activemask` to be the same in all lanes that run together, and
+    /// checks only one lane's for convergence. Loops let two such groups mingle, and then part of
+    /// one runs ahead and the rest hang. A mask that depends on the lane is checked in full.
+    #[inline(always)]
+    pub(crate) fn lasting(self) -> Self {
+        Self::of(Lanes(self.lanes.0 | (arch::lanes_below() + 1)))
     }
 
     /// Every lane of the warp that exists and has not ended.
@@ -110,7 +130,9 @@ impl Warp {
     pub unsafe fn all() -> Self {
         let first = thread::index_in_block() - Self::lane();
         let present = (thread::block_size() - first).min(Self::width());
-        Self::of(Lanes(Mask::MAX >> (Mask::BITS - present))).split(true)
+        Self::of(Lanes(Mask::MAX >> (Mask::BITS - present)))
+            .split(true)
+            .lasting()
     }
 
     #[inline(always)]
@@ -142,7 +164,7 @@ impl Warp {
     /// The lanes whose `vote` is true.
     #[inline(always)]
     pub fn ballot(self, vote: bool) -> Lanes {
-        Lanes(arch::ballot(self.lanes.0, vote))
+        Lanes(arch::ballot(self.lanes.0, vote)).and(self.lanes)
     }
 
     /// Parts the lanes by `side`. Each gets those that chose as it did, and the two parts may go
@@ -166,13 +188,13 @@ impl Warp {
     /// The lanes whose `key` equals the caller's.
     #[inline(always)]
     pub fn peers(self, key: u32) -> Lanes {
-        Lanes(arch::peers(self.lanes.0, key))
+        Lanes(arch::peers(self.lanes.0, key)).and(self.lanes)
     }
 
     /// [`peers`](Self::peers) for 64 bits.
     #[inline(always)]
     pub fn peers64(self, key: u64) -> Lanes {
-        Lanes(arch::peers64(self.lanes.0, key))
+        Lanes(arch::peers64(self.lanes.0, key)).and(self.lanes)
     }
 
     /// The `value` of `lane`; an arbitrary number if that lane takes no part.

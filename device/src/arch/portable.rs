@@ -23,7 +23,7 @@ pub use {opaque as opaque_mask, opaque as opaque_pointer};
 
 #[inline(always)]
 pub fn divide_small(dividend: u32, divisor: u32) -> u32 {
-    dividend / divisor
+    dividend / divisor.max(1)
 }
 
 #[inline(always)]

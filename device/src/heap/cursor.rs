@@ -4,20 +4,22 @@ use core::ptr::null_mut;
 
 use super::Heap;
 use super::request::{Progress, Step};
-use crate::arch::{self, divide_small};
+use crate::arch::{divide_small, opaque, opaque_pointer};
 use crate::atomic::Order::{Acquire, Relaxed};
-use crate::bits::low32;
-use crate::layout::{Class, Cursor, Row, WAYS};
+use crate::bits::span32;
+use crate::layout::{Class, Cursor, GRANULE, Row, WAYS};
 use crate::{Warp, thread};
 
-/// A group that asks for this many bytes empties a cursor so fast that its multiprocessor uses
-/// several.
+/// Bytes that a group must exceed to be a torrent.
 const TORRENT: u32 = 16 << 10;
+/// Shards between the ways of a multiprocessor: about as many as a large GPU has multiprocessors.
+const WAY_SPACING: u32 = 128;
 
 /// One lane's ticket.
 #[derive(Clone, Copy)]
 pub(super) struct Draw {
-    /// Null unless the ticket owned a slot.
+    pub owns_slot: bool,
+    /// Null unless it does.
     pub block: *mut u8,
     /// The cursor before the lane's group drew from it.
     cursor: Cursor,
@@ -35,55 +37,115 @@ impl Draw {
         self.cursor.left() - self.lanes_from_here as i32
     }
 
-    /// What the lane is to do, if it has no block.
+    /// What the lane is to do next.
     #[inline(always)]
     pub fn errand(self) -> Progress {
-        let (step, flag) = if self.ticket() >= 0 {
-            (Step::Hole, if self.cursor.is_starved() { Progress::STARVED } else { 0 })
+        let (step, flag) = if self.owns_slot {
+(Step::Finish, 0)
+} else if self.ticket() >= 0 {
+            (
+                Step::Hole,
+                if self.cursor.is_starved() {
+                    Progress::STARVED
+                } else {
+                    0
+                },
+            )
         } else if self.cursor.left() < 0 {
             (Step::Wait, 0)
         } else {
             // Multiprocessor ids can change, so only the lane that drew is sure of the shard.
-            (Step::Pages, if self.lanes_from_here == self.lanes { Progress::TAKES_PAGES } else { 0 })
+            (
+                Step::Pages,
+                if self.lanes_from_here == self.lanes {
+                    Progress::TAKES_PAGES
+                } else {
+                    0
+                },
+            )
         };
-        Progress::new(step, self.shard, self.lanes).with(flag)
+        let spurned = if self.cursor.is_spurned() {
+            Progress::SPURNED
+        } else {
+            0
+        };
+        Progress::new(step, self.shard, self.lanes).with(flag | spurned)
     }
 }
 
 impl Heap {
-    /// Draws with one atomic for each group of lanes with the same heap and class. `last` is the
-    /// number of the last granule that the block needs.
+    /// Draws, for the lanes that `want` to, with one atomic for each group of them with the same
+    /// heap and class. `last` is the number of the last granule that the block needs.
+    ///
+    /// All lanes compute everything and only the atomics are conditional, since after a real
+    /// branch `ptxas` checks for convergence before each warp operation.
     #[inline(always)]
-    pub(super) fn draw(&self, warp: Warp, last: u32) -> Draw {
+    pub(super) fn draw(&self, warp: Warp, last: u32, want: bool) -> Draw {
         let (class, number) = Class::with_number(last);
-        // A heap's metadata starts on a cache line, which leaves room for the number.
-        let group = warp.peers64(self.metadata as u64 | u64::from(number));
+        // Matching takes time for each distinct key and each half of it, so the keys go apart.
+        let group = warp
+            .peers(if want { number } else { Class::COUNT })
+            .and(warp.peers64(self.metadata as u64));
         let (lanes, rank) = (group.count(), group.rank());
-        let way = if Self::is_torrent(class, lanes) { arch::warp_slot() % WAYS } else { 0 };
-        let shard = thread::multiprocessor().wrapping_add(way * self.layout.multiprocessors()) & (self.layout.shards() - 1);
-        let word = self.word(self.layout.numbered_cursor(shard, number));
-        let cursor = Cursor(warp.once_per(group, || word.fetch_add(Cursor::draw(lanes), Acquire)));
-        let mut draw = Draw { block: null_mut(), cursor, shard, lanes, lanes_from_here: lanes - rank };
+        let way = if Self::is_torrent(class, lanes) {
+            opaque(thread::thread_idx().x) & ((WAYS - 1) * 32)
+        } else {
+            0
+        };
+        let shard = thread::multiprocessor().wrapping_add(way * (WAY_SPACING / 32))
+            & (self.layout.shards() - 1);
+        let (word, tickets) = (
+            self.word(self.layout.numbered_cursor(shard, number))
+                .settled(),
+            Cursor::draw(lanes),
+        );
+        let drawn = if want & (rank == 0) {
+            word.fetch_add(tickets, Acquire)
+        } else {
+            0
+        };
+        warp.sync();
+        let cursor = Cursor(warp.shuffle64(drawn, group.leader()));
+        let mut draw = Draw {
+            owns_slot: false,
+            block: null_mut(),
+            cursor,
+            shard,
+            lanes,
+            lanes_from_here: lanes - rank,
+        };
+        draw.owns_slot = (draw.ticket() >= 0) & (cursor.slots() != 0);
 
-        if (draw.ticket() >= 0) & (cursor.slots() != 0) {
-            let slab = divide_small(draw.ticket() as u32, cursor.slots());
-            let (page, slot) = (cursor.page(slab), draw.ticket() as u32 - slab * cursor.slots());
-            let bit = slot % Row::SLOTS;
-            // The group's tickets are consecutive, so the first lane in each row marks them all
-            // live, and nobody waits for the result.
-            if (bit == 0) | (rank == 0) {
-                let marked = low32(draw.lanes_from_here.min(cursor.slots() - slot).min(Row::SLOTS)) << bit;
-                self.word(self.layout.row(page, slot / Row::SLOTS)).or(Row::new(marked, marked).0, Relaxed);
-            }
-            draw.block = self.address(page, slot * class.size());
+        let ticket = draw.ticket() as u32;
+        let slab = divide_small(ticket, cursor.slots());
+        let (page, slot) = (
+            cursor.page(slab),
+            ticket.wrapping_sub(slab.wrapping_mul(cursor.slots())),
+        );
+        // The group's tickets are consecutive, so the first lane in each row marks them all live,
+        // and nobody waits for the result.
+        let (row, bit) = (
+            self.word(self.layout.row(page, slot / Row::SLOTS))
+                .settled(),
+            slot % Row::SLOTS,
+        );
+        let marked = opaque(span32(
+            bit,
+            draw.lanes_from_here.min(cursor.slots().wrapping_sub(slot)),
+        ));
+        if draw.owns_slot & ((bit == 0) | (rank == 0)) {
+            row.or(Row::new(marked, opaque(marked)).0, Relaxed);
         }
         // The marks must precede the other lanes' frees.
         warp.sync();
+        let block = opaque_pointer(self.address(page, slot.wrapping_mul(class.size())));
+        draw.block = if draw.owns_slot { block } else { null_mut() };
         draw
     }
 
+    /// Whether such a group empties a cursor so fast that its multiprocessor uses several.
     #[inline(always)]
     pub(super) fn is_torrent(class: Class, lanes: u32) -> bool {
-        class.size() * lanes >= TORRENT
+        class.granules().wrapping_mul(lanes) > TORRENT / GRANULE as u32
     }
 }

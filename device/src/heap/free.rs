@@ -1,7 +1,10 @@
 //! From a pointer back to its slot.
 
+use core::hint::cold_path;
+
 use super::Heap;
 use crate::Warp;
+use crate::arch::opaque;
 use crate::atomic::Order::Relaxed;
 use crate::atomic::{Word, fence};
 use crate::layout::{Class, Page, Role, Row, Tally, control};
@@ -41,38 +44,64 @@ impl Heap {
             return;
         }
         let role = self.role_at(block);
-        // SAFETY: the lanes make the same calls up to the ballot.
-        let warp = unsafe { Warp::active() };
+        // SAFETY: the lanes make the same calls throughout, and the mask is made lasting for loops.
+        let warp = unsafe { Warp::active_briefly() };
         // Every lane's writes must be out before any lane gives up a slot on its behalf.
         warp.sync();
         fence();
         let slot = self.slot_at(block, role);
 
         // Lanes that free consecutive slots of a row leave it to the first of them.
-        let row = self.row_of(slot);
-        let key = if slot.exists { row.as_ptr() as u64 * 4 + u64::from(slot.bit()) } else { 0 };
-        let adjoins = warp.shuffle64(key, Warp::lane().wrapping_sub(1)).wrapping_add(1) == key;
-        let followers = warp.ballot(adjoins & (slot.bit() != 0)).and(warp.lanes().successors()).seen_from_here();
-        if followers & 1 != 0 {
-            return;
-        }
-        let run = followers | 1;
-        let freed = (run & !run.wrapping_add(1)) << slot.bit();
-        let old = Row(if slot.exists { row.fetch_and(!Row::new(0, freed).0, Relaxed) } else { 0 });
+        let row = self.row_of(slot).settled();
+        let key = if slot.exists {
+            row.as_ptr() as u64 * 4 + u64::from(slot.bit())
+        } else {
+            0
+        };
+        let adjoins = warp
+            .shuffle64(key, Warp::lane().wrapping_sub(1))
+            .wrapping_add(1)
+            == key;
+        let followers = warp
+            .ballot(adjoins & (slot.bit() != 0))
+            .and(warp.lanes().successors())
+            .seen_from_here();
+        let run = if followers & 1 == 0 { followers | 1 } else { 0 };
+        let freed = opaque((run & !run.wrapping_add(1)) << slot.bit());
+        let old = Row(if slot.exists & (freed != 0) {
+            row.fetch_and(!Row::new(0, freed).0, Relaxed)
+        } else {
+            0
+        });
 
         let not_live = freed & !old.live();
         if not_live != 0 {
+            cold_path();
             let skipped = u64::from(not_live.trailing_zeros() - slot.bit());
-            let first = block.wrapping_add((skipped * self.layout.slot_size(slot.role.opaque())) as usize);
+            let first =
+                block.wrapping_add((skipped * self.layout.slot_size(slot.role.opaque())) as usize);
             self.record_bad_free(first, not_live.count_ones());
         }
-        let new = Row::new(old.issued(), old.live() & !freed);
-        if new != old && (old.holes() == 0 || new.live() == 0) {
-            let mask = Row::mask(slot.row(), self.layout.slots(slot.role));
-            let change = new.tally(mask) - old.tally(mask);
-            if change != Tally::ZERO {
-                self.settle(slot.page, change);
-            }
+        // Only a row's first hole and its last live block change the slab's tally.
+        let live = old.live() & !freed;
+        let all_holes =
+            (live == 0) & (old.issued() == Row::mask(slot.row(), self.layout.slots(slot.role)));
+        let change = Tally::new((old.holes() == 0).into(), 0) - Tally::new(0, all_holes.into());
+        let counts = (live != old.live()) & (change != Tally::ZERO);
+        let before = if counts {
+            self.count(slot.page, change)
+        } else {
+            Page(0)
+        };
+
+        let is_eventful = counts & Self::is_eventful(before, change);
+        if !warp.ballot(is_eventful).is_empty() {
+            let retiring = if is_eventful {
+                self.react(slot.page, before, change)
+            } else {
+                Role::NONE
+            };
+            self.retire_together(warp.lasting(), slot.page, retiring);
         }
     }
 
@@ -110,33 +139,31 @@ impl Heap {
     #[inline(always)]
     fn role_at(&self, pointer: *const u8) -> Role {
         let offset = self.offset_of(pointer);
-        if offset < self.layout.data_size() {
-            self.role((offset >> self.layout.page_shift()) as u32)
+        let word = self
+            .word(
+                self.layout
+                    .page((offset >> self.layout.page_shift()) as u32),
+            )
+            .settled();
+        Page(if offset < self.layout.data_size() {
+            word.load(Relaxed)
         } else {
-            Role::NONE
-        }
-    }
-
-    #[inline(always)]
-    fn role(&self, page: u32) -> Role {
-        Page(self.word(self.layout.page(page)).load(Relaxed)).role()
+            0
+        })
+        .role()
     }
 
     /// Where `pointer`, whose page has `role`, leads.
     #[inline(always)]
-    fn slot_at(&self, pointer: *const u8, mut role: Role) -> Slot {
+    fn slot_at(&self, pointer: *const u8, role: Role) -> Slot {
         let (offset, shift) = (self.offset_of(pointer), self.layout.page_shift());
-        let mut page = (offset >> shift) as u32;
-        if let Some(distance) = role.distance() {
-            page -= distance;
-            role = self.role(page);
-        }
+        let page = ((offset >> shift) as u32).wrapping_sub(role.distance());
         let within = (offset as u32).wrapping_sub(page.wrapping_mul(self.layout.page_size()));
         // Any class will do for a large block. A number past the last slot still lies in the
         // slab's own rows, where it is never live.
         let class = role.class().unwrap_or(Class::SMALLEST);
         let number = class.slots_in(within);
-        let exists = (number.wrapping_mul(class.size()) == within) & role.starts_span() & (within < self.layout.page_size() || role.class().is_some());
+        let exists = (number.wrapping_mul(class.size()) == within) & (role != Role::NONE);
         Slot {
             exists,
             page,

@@ -7,8 +7,11 @@ use super::request::{Progress, Step, Turn};
 use crate::arch::{self, divide_small, opaque};
 use crate::atomic::Order::{Acquire, Relaxed};
 use crate::bits::{below, nth_set, scramble};
-use crate::layout::{Class, Cursor, HOLE_COUNT_PARTS, Page, Role, Row, Tally, Verdict, control};
+use crate::layout::{Class, Cursor, HOLE_COUNT_PARTS, Page, Row, Tally, Verdict, control};
 use crate::{Lanes, Warp, thread};
+
+/// After this many tries for a hole, a lane turns to the pool.
+const HOLE_TRIES: u32 = 4;
 
 /// A hole that a lane has taken, and what that did to its row, in one register.
 #[derive(Clone, Copy)]
@@ -38,16 +41,20 @@ impl Heap {
     /// A random node of the class's index, which is a slab unless the index is stale or empty.
     #[inline(always)]
     pub(super) fn random_node(&self, class: Class, mut random: u32) -> u32 {
-        self.descend(self.layout.hole_index(class), #[inline(always)] |bits, _| {
-            random = scramble(random);
-            nth_set(bits, below(random, bits.count_ones()))
-        })
+        self.descend(
+            self.layout.hole_index(class),
+            #[inline(always)]
+            |bits, _| {
+                random = scramble(random);
+                nth_set(bits, below(random, bits.count_ones()))
+            },
+        )
     }
 
     /// Whether any slab of the class has holes. The index only helps to find them.
     #[inline(always)]
     pub(super) fn has_holes(&self, class: Class) -> bool {
-        let first = self.layout.hole_count(class, 0);
+        let first = self.layout.hole_count_part(class, 0);
         let count = |part| self.word(first + part * Class::COUNT).load(Relaxed) as i32;
         (0..HOLE_COUNT_PARTS).fold(0, |most, part| count(part).max(most)) > 0
     }
@@ -62,31 +69,36 @@ impl Heap {
         let random = scramble(random ^ class.granules() << 8 ^ divide_small(Warp::lane(), party));
         let node = self.random_node(class, random);
         let group = warp.peers64(u64::from(class.granules()) << 32 | u64::from(node));
-        let slab = Self::item(self.layout.hole_index(class), node).get();
-        let pin = Page::new(Role::NONE, Tally::PIN).0;
-        let pinned = Page(warp.once_per(group, #[inline(always)] || slab.map_or(0, |page| self.word(self.layout.page(page)).fetch_add(pin, Acquire))));
+        let is_slab = || opaque(node) >= self.layout.hole_index(class).first_item;
         let page = || opaque(node).wrapping_sub(self.layout.hole_index(class).first_item);
+        let pinned = Page(warp.once_per(group, #[inline(always)] || if is_slab() { self.count(page(), Tally::PIN).0 } else { 0 }));
         let usable = pinned.has_holes_of(class);
-        let taken = if usable { self.take_hole_in_slab(page(), self.layout.slots(pinned.role()), group, random) } else { Taken::NONE };
+        let taken = if usable {
+            self.take_hole_in_slab(page(), self.layout.slots(pinned.role()), group, random)
+        } else {
+            Taken::NONE
+        };
 
         let rows_filled = warp.ballot(taken.has(Taken::LAST)).and(group).count();
         let rows_used = warp.ballot(taken.has(Taken::FIRST)).and(group).count();
         if group.rank() == 0 {
             let change = Tally::new(0, rows_used) - Tally::new(rows_filled, 0) - Tally::PIN;
-            let is_full = slab.is_some() && self.settle(page(), change);
+            let is_full = is_slab() && self.settle(page(), change);
             if is_full || !usable {
                 let word = |page| self.word(self.layout.page(page));
-                self.prune(self.layout.hole_index(class), opaque(node), word, |word| Page(word).has_holes_of(class));
+                self.prune(self.layout.hole_index(class), opaque(node), word, |word| {
+                    Page(word).has_holes_of(class)
+                });
             }
         }
         warp.sync();
         if Taken(opaque(taken.0)).has(Taken::SOME) {
-            (progress.then(Step::Finish), self.address(page(), opaque(taken.0) % Taken::SOME * class.size()))
-        } else if node == 0 {
-            (self.after_no_hole(class, progress), null_mut())
+            (
+                progress.then(Step::Finish),
+                self.address(page(), opaque(taken.0) % Taken::SOME * class.size()),
+            )
         } else {
-            arch::spin();
-            (progress, null_mut())
+            (self.after_no_hole(class, progress, node == 0), null_mut())
         }
     }
 
@@ -99,7 +111,7 @@ impl Heap {
             if step >= rows.max(lanes) + lanes {
                 return Taken::NONE;
             }
-            let place = below(random, rows) + step + u32::from(step >= lanes && rows <= lanes);
+            let place = below(opaque(random), rows) + step + u32::from(step >= lanes && rows <= lanes);
             let laps = divide_small(place, rows);
             let row = place - laps * rows;
             // Lanes that share a row are on different laps, so they go for different holes.
@@ -132,26 +144,35 @@ impl Heap {
         }
     }
 
-    /// The next step for a lane to which the index showed no slab.
+    /// The next step for a lane that got no hole, and may have found the index empty.
     #[inline(always)]
-    fn after_no_hole(&self, class: Class, progress: Progress) -> Progress {
+    fn after_no_hole(&self, class: Class, progress: Progress, index_was_empty: bool) -> Progress {
+        if !index_was_empty && progress.tries() + 1 < HOLE_TRIES {
+            return progress.with_tries(progress.tries() + 1);
+        }
         // The verdict first: the holes that its sweep made are then in the count.
         let verdict = Verdict(self.word(control::VERDICT).load(Acquire));
-        if self.has_holes(class) {
+        let is_hopeless = verdict.rules_out(self.layout.pages_for(class.size().into()));
+        if is_hopeless || progress.has(Progress::STARVED) {
+            if self.has_holes(class) {
+                arch::spin();
+                return progress;
+            }
+            return progress.then(if is_hopeless {
+                Step::Finish
+            } else {
+                Step::Sweep
+            });
+        }
+        if !index_was_empty && self.free_pages() <= 0 {
             arch::spin();
             return progress;
         }
-        if verdict.rules_out(self.layout.pages_for(class.size().into())) {
-            return progress.then(Step::Finish);
-        }
-        if progress.has(Progress::STARVED) {
-            return progress.then(Step::Sweep);
-        }
-        // There may be pages, so the remaining tickets for holes are a waste of time.
+        // Holes are scarce or fought over, and there may be pages.
         let word = self.word(self.layout.cursor(progress.shard(), class));
         let cursor = Cursor(word.load(Relaxed));
         if cursor.slots() == 0 && cursor.left() > 0 {
-            word.compare_exchange(cursor.0, 0, Relaxed);
+            word.compare_exchange(cursor.0, Cursor::SPURNED.0, Relaxed);
         }
         progress.then(Step::Draw)
     }

@@ -32,7 +32,11 @@ impl Heap {
     /// The item that `node` stands for, if it is one.
     #[inline(always)]
     pub(super) fn item(index: Index, node: u32) -> Maybe {
-        if node < index.first_item { Maybe::NONE } else { Maybe::some(node - index.first_item) }
+        if node < index.first_item {
+            Maybe::NONE
+        } else {
+            Maybe::some(node - index.first_item)
+        }
     }
 
     /// Sets the bits above `node`, which the caller has made non-empty by an acquiring update.
@@ -47,17 +51,30 @@ impl Heap {
         }
     }
 
+    /// Clears the bit of `node` without a second look.
+    #[inline(always)]
+    pub(super) fn forget(&self, index: Index, node: u32) {
+        let (parent, bit) = Index::parent(node);
+        self.word(index.root + parent).and(!bit, Relaxed);
+    }
+
     /// Clears the bit of `node` if it is empty. An item is if `is_member` says so of its `word`.
     #[inline(always)]
-    pub(super) fn prune(&self, index: Index, node: u32, word: impl Fn(u32) -> Word, is_member: impl Fn(u64) -> bool) {
+    pub(super) fn prune(
+        &self,
+        index: Index,
+        node: u32,
+        word: impl Fn(u32) -> Word,
+        is_member: impl Fn(u64) -> bool,
+    ) {
         if node == 0 {
             return;
         }
-        let (parent, bit) = Index::parent(node);
-        self.word(index.root + parent).and(!bit, Relaxed);
-        let item = Self::item(index, opaque(node)).get();
-        let now = item.map_or_else(|| self.word(index.root + node), word).fetch_or(0, AcqRel);
-        if if item.is_some() { is_member(now) } else { now != 0 } {
+        self.forget(index, node);
+        let is_item = opaque(node) >= index.first_item;
+        let child = if is_item { word(node - index.first_item) } else { self.word(index.root + node) };
+        let now = child.fetch_or(0, AcqRel);
+        if if is_item { is_member(now) } else { now != 0 } {
             self.insert(index, opaque(node));
         }
     }

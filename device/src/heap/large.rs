@@ -28,7 +28,8 @@ impl Heap {
             from: if tries < WHOLE_POOL { ticket } else { 0 },
             until: self.layout.pages(),
             stride: if regular { pages } else { need.align_pages },
-            phase: (self.data.addr() >> self.layout.page_shift()) as u32 & need.align_pages.saturating_sub(1),
+            phase: (self.data.addr() >> self.layout.page_shift()) as u32
+                & need.align_pages.saturating_sub(1),
             unit: pages,
         }
     }

@@ -15,11 +15,12 @@ mod request;
 mod slab;
 mod sweep;
 
+use core::hint::cold_path;
 use core::ptr::null_mut;
 
-use request::{Need, Progress};
+use request::{Need, Progress, Step};
 
-use crate::arch::opaque_pointer;
+use crate::arch::{self, opaque_pointer};
 use crate::atomic::Order::Relaxed;
 use crate::atomic::Word;
 use crate::layout::{Class, GRANULE, Layout, MAX_ALIGN, Offset, Placement, Role, control};
@@ -70,31 +71,25 @@ impl Heap {
         let is_small = last_byte < self.layout.largest_class() as usize
             && (align <= GRANULE || align as u32 <= self.layout.page_size());
         // SAFETY: the lanes make the same calls, and part only where `split` says so.
-        let warp = unsafe { Warp::active() };
-        let (mut block, mut progress) = (null_mut(), Progress::large());
-        if is_small {
-            // SAFETY: as above.
-            let draw = self.draw(unsafe { Warp::active() }, (last_byte / GRANULE) as u32);
-            block = draw.block;
-            if block.is_null() {
-                progress = draw.errand();
-            }
-        }
-        if warp.ballot(block.is_null()).is_empty() {
-            return block;
+        let warp = unsafe { Warp::active_briefly() };
+        let draw = self.draw(warp, (last_byte / GRANULE) as u32, is_small);
+        if warp.ballot(!draw.owns_slot).is_empty() {
+            return draw.block;
         }
 
-        let is_pending = block.is_null() && size.wrapping_sub(1) < self.layout.data_size() as usize;
-        let pending = warp.split(is_pending);
-        if is_pending {
-            let role = if is_small { Role::slab(Class::of(last_byte as u32 + 1), 0) } else { Role::large(self.layout.pages_for(size as u64)) };
-            let align_pages = if align <= GRANULE { 0 } else { align as u32 >> self.layout.page_shift() };
-            block = self.persist(pending, Need { role, align_pages }, progress);
-        }
+        let (role, progress) = if is_small {
+            (Role::slab(Class::of(last_byte as u32 + 1), 0), draw.errand())
+        } else {
+            cold_path();
+            let may_fit = size.wrapping_sub(1) < self.layout.data_size() as usize;
+            (Role::large(self.layout.pages_for(size as u64)), Progress::large().then(if may_fit { Step::Pages } else { Step::Finish }))
+        };
+        let align_pages = if align <= GRANULE { 0 } else { align as u32 >> self.layout.page_shift() };
+        let block = self.persist(warp.lasting(), Need { role, align_pages }, (progress, draw.block));
         if block.is_null() && size != 0 {
+            cold_path();
             self.record_failure(size as u64);
         }
-        warp.sync();
         block
     }
 
@@ -188,16 +183,25 @@ impl Heap {
         unsafe { Word::at(opaque_pointer(self.metadata).wrapping_add(offset as usize)) }
     }
 
+    /// A word that one lane updates on behalf of others. Seeing one address in all lanes, `ptxas`
+    /// would add its own code to combine their updates.
+    #[inline(always)]
+    fn lone_word(&self, offset: Offset) -> Word {
+        self.word(offset + (arch::lanes_below() >> (arch::Mask::BITS - 1)) as u32)
+    }
+
     /// The address `bytes` into `page`.
     #[inline(always)]
     fn address(&self, page: u32, bytes: u32) -> *mut u8 {
-        self.data.wrapping_add(self.layout.bytes_in(page) as usize).wrapping_add(bytes as usize)
+        self.data
+            .wrapping_add(self.layout.bytes_in(page) as usize)
+            .wrapping_add(bytes as usize)
     }
 
     /// Those of `warp` that are working on this heap.
     #[inline(always)]
     fn own(&self, warp: Warp) -> Warp {
-        warp.split_by(self.metadata as u64)
+        warp.split_by(self.metadata as u64).lasting()
     }
 
     #[inline(always)]

@@ -1,5 +1,7 @@
 //! The page pool: a bitmap from which slabs and large blocks take runs of pages.
 
+use core::hint::cold_path;
+
 use super::Heap;
 use crate::arch::opaque;
 use crate::atomic::Order::{Acquire, Relaxed};
@@ -48,11 +50,7 @@ impl Search {
     #[inline(always)]
     pub fn start_at_or_after(self, page: u32) -> u32 {
         let stride = opaque(self.stride);
-        if stride <= 1 {
-            page
-        } else {
-            round_down(page + self.phase + stride - 1, stride) - self.phase
-        }
+        round_down(page + self.phase + stride.max(1) - 1, stride) - self.phase
     }
 }
 
@@ -91,15 +89,25 @@ impl Heap {
         while taken < run.len {
             let (word, bit) = ((run.first + taken) / PAGES, (run.first + taken) % PAGES);
             let wanted = PoolWord::span(bit, run.len - taken);
-            let old = PoolWord(self.word(self.layout.pool(word)).fetch_and(!wanted, Acquire));
-            self.reweigh(old, PoolWord(old.0 & !wanted));
-            let got = old.0 & wanted;
-            taken += (got >> bit).trailing_ones();
-            if got != wanted {
-                // Adding one at the start carries through the pages that adjoin it.
-                let strays = got & (got + (1 << bit));
+            let old = PoolWord(
+                self.word(self.layout.pool(word))
+                    .fetch_and(!wanted, Acquire),
+            );
+            let (left, got) = (PoolWord(old.0 & !wanted), old.0 & wanted);
+            let (change, emptied, whole) = (opaque(left.weight().wrapping_sub(old.weight())), left.free() == 0, got == wanted);
+            taken = opaque(taken + (got >> bit).trailing_ones());
+            // Adding one at the start carries through the pages that adjoin it.
+            let strays = got & (got + (1 << bit));
+            self.reweigh(change);
+            if emptied {
+                // This can undo a release's insertion. The pool's index is only a hint, so let it.
+                let index = self.layout.pool_index();
+                self.forget(index, index.first_item + opaque(word));
+            }
+            if !whole {
+                cold_path();
                 if strays != 0 {
-                    self.put(word, strays);
+                    self.put(opaque(word), strays);
                 }
                 break;
             }
@@ -107,10 +115,18 @@ impl Heap {
         if unit == 1 {
             return taken;
         }
+        cold_path();
         let kept = round_down(taken, unit);
-        Run { first: run.first + kept, len: taken - kept }.for_each_word(#[inline(always)] |word, pages| {
-            self.put(word, pages);
-        });
+        Run {
+            first: run.first + kept,
+            len: taken - kept,
+        }
+        .for_each_word(
+            #[inline(always)]
+            |word, pages| {
+                self.put(word, pages);
+            },
+        );
         kept
     }
 
@@ -118,19 +134,23 @@ impl Heap {
     #[inline(always)]
     pub(super) fn release(&self, run: Run) {
         fence();
-        run.for_each_word(#[inline(always)] |word, pages| {
-            if self.put(word, pages) {
-                self.word(self.layout.pool(opaque(word))).fetch_and(!PoolWord::WATCHED, Acquire);
-                self.word(control::VERDICT).and(!Verdict::CURRENT, Relaxed);
-            }
-        });
+        run.for_each_word(
+            #[inline(always)]
+            |word, pages| {
+                if self.put(word, pages) {
+                    self.word(self.layout.pool(opaque(word)))
+                        .fetch_and(!PoolWord::WATCHED, Acquire);
+                    self.word(control::VERDICT).and(!Verdict::CURRENT, Relaxed);
+                }
+            },
+        );
     }
 
     /// Marks `pages` of `word` free, and says whether the word is watched.
     #[inline(always)]
     fn put(&self, word: u32, pages: u64) -> bool {
         let old = PoolWord(self.word(self.layout.pool(word)).fetch_or(pages, Acquire));
-        self.reweigh(old, PoolWord(old.0 | pages));
+        self.reweigh(PoolWord(old.0 | pages).weight() - old.weight());
         if old.free() == 0 {
             let index = self.layout.pool_index();
             self.insert(index, index.first_item + opaque(word));
@@ -139,10 +159,10 @@ impl Heap {
     }
 
     #[inline(always)]
-    fn reweigh(&self, old: PoolWord, new: PoolWord) {
-        let change = new.weight() as i32 - old.weight() as i32;
+    fn reweigh(&self, change: u32) {
         if change != 0 {
-            self.word(control::POOL_WEIGHT).add(i64::from(change) as u64, Relaxed);
+            self.word(control::POOL_WEIGHT)
+                .add(i64::from(change as i32) as u64, Relaxed);
         }
     }
 
@@ -155,22 +175,21 @@ impl Heap {
     /// Drops `node` from the pool's index if there is no free page under it.
     #[inline(always)]
     pub(super) fn prune_pool(&self, node: u32) {
-        self.prune(self.layout.pool_index(), node, |word| self.word(self.layout.pool(word)), |word| PoolWord(word).free() != 0);
-    }
-
-    /// Drops from the pool's index the words of `run` that are full.
-    #[inline(always)]
-    pub(super) fn prune_pool_under(&self, run: Run) {
-        run.for_each_word(#[inline(always)] |word, _| {
-            if PoolWord(self.word(self.layout.pool(word)).load(Relaxed)).free() == 0 {
-                self.prune_pool(self.layout.pool_index().first_item + opaque(word));
-            }
-        });
+        self.prune(
+            self.layout.pool_index(),
+            node,
+            |word| self.word(self.layout.pool(word)),
+            |word| PoolWord(word).free() != 0,
+        );
     }
 }
 
 /// `value` rounded down to a multiple of `unit`, which is at least 1.
 #[inline(always)]
 pub(super) fn round_down(value: u32, unit: u32) -> u32 {
-    value - value % unit.max(1)
+    if unit <= 1 {
+        return value;
+    }
+    cold_path();
+    value - value % unit
 }

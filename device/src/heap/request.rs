@@ -4,11 +4,12 @@
 //! other threads could be waiting for, so lanes in lockstep cannot block each other. Little lives
 //! from one turn to the next, which keeps the whole allocator within 32 registers.
 
+use core::hint::cold_path;
 use core::ptr::null_mut;
 
 use super::Heap;
 use crate::Warp;
-use crate::arch::{self, opaque, opaque_pointer};
+use crate::arch::{self, opaque};
 use crate::atomic::Order::Relaxed;
 use crate::layout::{Class, Cursor, Role};
 
@@ -42,15 +43,23 @@ impl Progress {
     /// The lane has seen a sweep find a run that is long enough.
     pub const SWEPT: u32 = 1 << 5;
 
+    /// The cursor's last tickets for holes were fruitless.
+    pub const SPURNED: u32 = 1 << 6;
+    /// The lane's ticket from the rover was so far down that the rover may have to wrap.
+    pub const DEEP: u32 = 1 << 7;
+
+    /// Over half of the pool is free.
+    pub const ROOMY: u32 = 1 << 10;
+
     const STEP: u32 = 7;
-    const TRIES_SHIFT: u32 = 8;
-    const LANES_SHIFT: u32 = 12;
-    const SHARD_SHIFT: u32 = 19;
+    const TRIES_SHIFT: u32 = 11;
+    const LANES_SHIFT: u32 = 15;
+    const SHARD_SHIFT: u32 = 21;
 
     /// For a lane that drew from `shard` as one of `lanes`.
     #[inline(always)]
     pub fn new(step: Step, shard: u32, lanes: u32) -> Self {
-        Self(shard << Self::SHARD_SHIFT | lanes << Self::LANES_SHIFT | step as u32)
+        Self(shard << Self::SHARD_SHIFT | (lanes - 1) << Self::LANES_SHIFT | step as u32)
     }
 
     #[inline(always)]
@@ -97,7 +106,7 @@ impl Progress {
 
     #[inline(always)]
     pub fn lanes(self) -> u32 {
-        opaque(self.0) >> Self::LANES_SHIFT & 127
+        (opaque(self.0) >> Self::LANES_SHIFT & 63) + 1
     }
 
     #[inline(always)]
@@ -126,40 +135,31 @@ impl Need {
 }
 
 impl Heap {
-    /// Takes the lanes of `warp`, which all call, from `progress` to a block or to null.
+    /// Takes every lane of `warp` from `progress` to its end. A lane that is finished already
+    /// keeps its `block`.
     #[inline(always)]
-    pub(super) fn persist(&self, mut warp: Warp, need: Need, mut progress: Progress) -> *mut u8 {
-        loop {
-            macro_rules! together {
-                () => {
-                    // SAFETY: the lanes that take a step together make the same calls within it.
-                    unsafe { Warp::active() }
-                };
-            }
-            let mut block = null_mut();
-            if progress.is(Step::Pages) {
-                (progress, block) = self.try_for_pages(self.own(together!()), need, progress);
-            }
-            progress = self.wait(warp, need, progress);
-            if progress.is(Step::Draw) {
-                let draw = self.draw(together!(), need.role.slab_class().granules() - 1);
-                block = draw.block;
-                progress = progress.restart(draw.errand());
-                if !block.is_null() {
-                    progress = progress.then(Step::Finish);
+    pub(super) fn persist(&self, warp: Warp, need: Need, mut turn: Turn) -> *mut u8 {
+        macro_rules! step {
+            ($step:ident, |$due:ident| $body:expr) => {
+                let $due = warp.split(turn.0.is(Step::$step));
+                if turn.0.is(Step::$step) {
+                    turn = $body;
                 }
+            };
+        }
+        loop {
+            step!(Pages, |due| self.try_for_pages(self.own(due), need, turn.0));
+            turn.0 = self.wait(warp, need, turn.0);
+            step!(Draw, |due| {
+                let draw = self.draw(due, need.role.slab_class().granules() - 1, true);
+                (turn.0.restart(draw.errand()), draw.block)
+            });
+            if warp.ballot(!turn.0.is(Step::Finish)).is_empty() {
+                return turn.1;
             }
-            if progress.is(Step::Hole) {
-                (progress, block) = self.try_for_hole(self.own(together!()), need.role.slab_class(), progress);
-            }
-            if progress.is(Step::Sweep) {
-                (progress, block) = (self.sweep_for(self.own(together!()), need, progress), null_mut());
-            }
-            let finished = progress.is(Step::Finish);
-            warp = warp.split(finished);
-            if finished {
-                return opaque_pointer(block);
-            }
+            cold_path();
+            step!(Hole, |due| self.try_for_hole(self.own(due), need.role.slab_class(), turn.0));
+            step!(Sweep, |due| (self.sweep_for(self.own(due), need, turn.0), null_mut()));
         }
     }
 
@@ -198,10 +198,13 @@ impl Heap {
             0
         };
         if longest >= self.fewest_pages(need) + slack {
-            let fresh = if need.class().is_some() { progress.then(Step::Draw) } else { Progress::large() };
+            let fresh = if need.class().is_some() {
+                progress.then(Step::Draw)
+            } else {
+                Progress::large()
+            };
             fresh.with(Progress::SWEPT)
-        } else if need.class().is_some_and(|class| self.has_holes(class))
-        {
+        } else if need.class().is_some_and(|class| self.has_holes(class)) {
             // The sweep has made holes.
             progress.then(Step::Hole)
         } else {

@@ -2,10 +2,14 @@
 
 use super::Heap;
 use super::pool::Run;
+use crate::Warp;
 use crate::arch::{divide_small, opaque};
 use crate::atomic::Order::{AcqRel, Acquire, Relaxed};
 use crate::atomic::{Word, fence};
-use crate::layout::{Class, Cursor, Index, Page, Role, Row, Tally, control};
+use crate::layout::{Class, Cursor, Page, Role, Row, Tally, control};
+
+/// A lane clears up to this many rows by itself.
+const FEW_ROWS: u32 = 4;
 
 impl Heap {
     /// Adds `word` to that of `page`.
@@ -25,75 +29,157 @@ impl Heap {
             self.word(self.layout.row(first, number)).or(row.0, Relaxed);
             tally = tally + row.tally(mask);
         }
-        let Some(class) = role.class() else { return self.assign(first, Page::new(role, tally)) };
+        let Some(class) = role.class() else {
+            return self.assign(first, Page::new(role, tally));
+        };
         for distance in 1..role.pages() {
-            self.assign(first + opaque(distance), Page::tail(opaque(distance)));
+            self.assign(
+                first + opaque(distance),
+                Page::later(role, opaque(distance)),
+            );
         }
         // The holes are open to all from here on, so all that they depend on must be out.
-        self.word(self.layout.page(first)).fetch_add(Page::new(role, tally).0, AcqRel);
+        self.word(self.layout.page(first))
+            .fetch_add(Page::new(role, tally).0, AcqRel);
         if tally.rows_with_holes() > 0 {
-            self.list(first, class);
+            self.list(first, class, true, false);
         }
     }
 
-    /// Adds `change` to the tally of the slab at `page` and acts on the result: lists the slab,
-    /// or retires it if nothing uses it. Says whether the slab lives on without holes.
+    /// Adds `change` to the tally of the slab at `page` and acts on the result. Says whether the
+    /// slab is left without holes.
     #[inline(always)]
     pub(super) fn settle(&self, page: u32, change: Tally) -> bool {
-        let word = || self.word(self.layout.page(opaque(page)));
-        let before = Page(word().fetch_add(Page::new(Role::NONE, change).0, Acquire));
-        let (role, tally) = (before.role(), before.tally() + change);
-        let (had_holes, has_holes) = (before.tally().rows_with_holes() > 0, tally.rows_with_holes() > 0);
-        if had_holes && has_holes && tally.uses() != 0 {
-            return false;
-        }
-        // Both counts must be in: a thread that has made a hole but not yet counted it holds no use.
-        let after = Page::new(role, tally).0;
-        let retires = has_holes
-            && tally == Tally::new(self.layout.rows(role), 0)
-            && word().compare_exchange(after, 0, Relaxed) == after;
-        match role.opaque().class() {
-            Some(class) if has_holes && !had_holes && !retires => self.list(page, class),
-            Some(class) if had_holes && (retires || !has_holes) => {
-                self.word(self.layout.hole_count(class, page)).add(u64::MAX, Relaxed);
-                if retires {
-                    // No second look is needed: the page cannot be a slab again until it is released.
-                    let index = self.layout.hole_index(class);
-                    let (leaf, bit) = Index::parent(index.first_item + page);
-                    self.word(index.root + leaf).and(!bit, Relaxed);
-                }
-            }
-            _ => {}
-        }
-        if retires {
-            self.retire(page, role.opaque());
+        let before = self.count(page, change);
+        let has_holes = (before.tally() + change).rows_with_holes() > 0;
+        let retiring = self.react(page, before, change);
+        if retiring != Role::NONE {
+            self.clear_rows(page, self.layout.rows(retiring));
+            self.retire(page, retiring.opaque());
         }
         !has_holes
     }
 
-    /// Records that the caller has given the slab at `page` its only holes.
+    /// Adds `change` to the tally of the slab at `page`, and returns the word as it was.
     #[inline(always)]
-    fn list(&self, page: u32, class: Class) {
-        self.word(self.layout.hole_count(class, page)).add(1, Relaxed);
-        let index = self.layout.hole_index(class);
-        self.insert(index, index.first_item + page);
+    pub(super) fn count(&self, page: u32, change: Tally) -> Page {
+        Page(
+            self.word(self.layout.page(page))
+                .fetch_add(Page::new(Role::NONE, change).0, Acquire),
+        )
     }
 
-    /// Clears what is left of a slab's metadata and releases its pages.
+    /// Whether a free that made this change to the tally has to [`react`](Self::react).
+    #[inline(always)]
+    pub(super) fn is_eventful(before: Page, change: Tally) -> bool {
+        (before.tally().rows_with_holes() <= 0) | ((before.tally() + change).uses() == 0)
+    }
+
+    /// Lists or unlists the slab after a change to its tally. If nothing uses it any more, takes
+    /// its role away and returns that; the caller must then clear its rows and retire it.
+    #[inline(always)]
+    pub(super) fn react(&self, page: u32, before: Page, change: Tally) -> Role {
+        let (role, tally) = (before.role(), before.tally() + change);
+        let (had_holes, has_holes) = (
+            before.tally().rows_with_holes() > 0,
+            tally.rows_with_holes() > 0,
+        );
+        // Both counts must be in: a thread that has made a hole but not yet counted it holds no use.
+        let after = Page::new(role, tally).0;
+        let retires = has_holes
+            && tally == Tally::new(self.layout.rows(role), 0)
+            && self
+                .word(self.layout.page(opaque(page)))
+                .compare_exchange(after, 0, Relaxed)
+                == after;
+        let listed = has_holes && !retires;
+        if let Some(class) = role.opaque().class()
+            && listed != had_holes
+        {
+            self.list(page, class, listed, retires);
+        }
+        if retires { role } else { Role::NONE }
+    }
+
+    /// Records that the slab at `page` has come to have holes, or no longer has.
+    #[inline(always)]
+    fn list(&self, page: u32, class: Class, has_holes: bool, retires: bool) {
+        self.word(self.layout.hole_count(class, page))
+            .add(if has_holes { 1 } else { u64::MAX }, Relaxed);
+        let index = self.layout.hole_index(class);
+        if has_holes {
+            self.insert(index, index.first_item + page);
+        } else if retires {
+            // No second look is needed: the page cannot be a slab again until it is released.
+            self.forget(index, index.first_item + page);
+        }
+    }
+
+    /// Retires the slabs for which lanes of `warp` have a role. All help with long ones.
+    #[inline(always)]
+    pub(super) fn retire_together(&self, warp: Warp, page: u32, role: Role) {
+        let rows = self.layout.rows(role);
+        let mut long = warp.ballot(rows > FEW_ROWS);
+        if !long.is_empty() {
+            let first_row = self.word(self.layout.row(page, 0)).as_ptr() as u64;
+            warp.sync();
+            while !long.is_empty() {
+                let (first_row, rows) = (
+                    warp.shuffle64(first_row, long.leader()),
+                    warp.shuffle(rows, long.leader()),
+                );
+                // SAFETY: these are the rows of that lane's slab.
+                unsafe {
+                    Self::clear_rows_at(
+                        first_row as *mut u64,
+                        warp.lanes().rank(),
+                        rows,
+                        warp.lanes().count(),
+                    )
+                };
+                long = long.without_leader();
+            }
+            warp.sync();
+        }
+        if role != Role::NONE {
+            if rows <= FEW_ROWS {
+                self.clear_rows(page, rows);
+            }
+            self.retire(page, role.opaque());
+        }
+    }
+
+    #[inline(always)]
+    fn clear_rows(&self, page: u32, rows: u32) {
+        // SAFETY: a slab's rows follow each other.
+        unsafe { Self::clear_rows_at(self.word(self.layout.row(page, 0)).as_ptr(), 0, rows, 1) };
+    }
+
+    /// Swaps, not stores: with the fence in `release` they acquire every free of the slab.
+    ///
+    /// # Safety
+    /// `first` is the first of that many rows.
+    #[inline(always)]
+    unsafe fn clear_rows_at(first: *mut u64, mut row: u32, rows: u32, step: u32) {
+        while row < rows {
+            // SAFETY: the caller's contract.
+            unsafe { Word::at(first.add(row as usize)) }.swap(0, Relaxed);
+            row = opaque(row + step);
+        }
+    }
+
+    /// Clears the rest of a slab's metadata and releases its pages.
     #[inline(always)]
     fn retire(&self, first: u32, role: Role) {
-        // Swaps, not stores: with the fence in `release` they acquire every free of the slab.
-        let rows = self.word(self.layout.row(first, 0));
-        for row in 0..self.layout.rows(role) {
-            // SAFETY: the slab's rows follow each other.
-            unsafe { Word::at(rows.as_ptr().add(row as usize)) }.swap(0, Relaxed);
-        }
         if role.is_large() {
             self.uncount_large(role.pages());
             self.word(control::LARGE_ROVER).min(first.into(), Relaxed);
         } else {
             for distance in 1..role.pages() {
-                self.assign(first + opaque(distance), Page(Page::tail(opaque(distance)).0.wrapping_neg()));
+                self.assign(
+                    first + opaque(distance),
+                    Page(Page::later(role, opaque(distance)).0.wrapping_neg()),
+                );
             }
         }
         self.release(Run {

@@ -3,13 +3,15 @@
 //! Free memory can hide in cursors, and with threads that have just taken pages. A sweep shuts
 //! those threads out with a gate, empties every cursor, and records the longest free run.
 
+use core::hint::cold_path;
+
 use super::Heap;
-use crate::arch::opaque;
+use crate::Warp;
+use crate::arch::{self, opaque};
 use crate::atomic::Order::{AcqRel, Acquire, Relaxed, Release};
 use crate::atomic::fence;
 use crate::bits::Maybe;
 use crate::layout::{Class, Cursor, PoolWord, Runs, Verdict, control};
-use crate::{Warp, thread};
 
 // The gate word counts the warps that are inside and those that wait to get in.
 const INSIDE: u64 = 1;
@@ -20,11 +22,12 @@ impl Heap {
     /// Lets the lanes take pages, after any sweep that is under way.
     #[inline(always)]
     pub(super) fn enter_gate(&self, warp: Warp) {
-        let gate = self.word(control::GATE);
+        let gate = self.lone_word(control::GATE);
         if warp.leads() && gate.fetch_add(INSIDE, Acquire) & CLOSED != 0 {
+            cold_path();
             gate.add(WAITING - INSIDE, Relaxed);
             while gate.load(Acquire) & CLOSED != 0 {
-                thread::pause();
+                arch::sleep();
             }
             // The gate does not close on a waiting warp, so sweeps cannot starve it.
             gate.add(INSIDE.wrapping_sub(WAITING), Relaxed);
@@ -41,7 +44,8 @@ impl Heap {
             if any_took {
                 fence();
             }
-            self.word(control::GATE).add(INSIDE.wrapping_neg(), Relaxed);
+            self.lone_word(control::GATE)
+                .add(INSIDE.wrapping_neg(), Relaxed);
         }
     }
 
@@ -76,11 +80,11 @@ impl Heap {
             let seen = gate.load(Relaxed);
             if seen < WAITING && gate.compare_exchange(seen, seen | CLOSED, Acquire) == seen {
                 while !gate.load(Acquire).is_multiple_of(WAITING) {
-                    thread::pause();
+                    arch::sleep();
                 }
                 return Maybe::NONE;
             }
-            thread::pause();
+            arch::sleep();
         }
     }
 

@@ -37,10 +37,23 @@ impl Class {
     pub(crate) fn with_number(last: u32) -> (Self, u32) {
         let octave = (last | 8).ilog2() - 3;
         let shift = if octave == FINE_OCTAVE { 1 } else { octave };
-        let skipped = if octave > FINE_OCTAVE { EXTRA_FINE_CLASSES } else { 0 };
-        let first = if octave == FINE_OCTAVE { 0 } else { octave * 8 + skipped };
+        let skipped = if octave > FINE_OCTAVE {
+            EXTRA_FINE_CLASSES
+        } else {
+            0
+        };
+        let first = if octave == FINE_OCTAVE {
+            0
+        } else {
+            octave * 8 + skipped
+        };
         let step = last >> shift;
-        (Self { granules: (step + 1) << shift }, first + step)
+        (
+            Self {
+                granules: (step + 1).wrapping_shl(shift),
+            },
+            first + step,
+        )
     }
 
     /// The class with this [`number`](Self::number).
@@ -81,7 +94,7 @@ impl Class {
     /// The slot size in bytes.
     #[inline(always)]
     pub fn size(self) -> u32 {
-        self.granules() * GRANULE as u32
+        self.granules().wrapping_mul(GRANULE as u32)
     }
 
     /// How many whole slots fit in `bytes`, which is at most 16 MiB.

@@ -10,6 +10,7 @@ mod class;
 mod words;
 
 use crate::arch::opaque;
+use crate::bits::below;
 use bytemuck::{Pod, Zeroable};
 pub use class::{Class, GRANULE};
 pub use words::{Cursor, Page, PoolWord, Role, Row, Runs, Tally, Verdict};
@@ -28,7 +29,7 @@ pub const MAX_HEAP: u64 = 512 << 30;
 /// The longest slab, in pages.
 pub const MAX_SLAB_PAGES: u32 = 16;
 /// A class with this many slots in a page has slabs of one page.
-pub const ONE_PAGE_SLOTS: u32 = 16;
+const ONE_PAGE_SLOTS: u32 = 16;
 /// Cursors per class on each multiprocessor, where the heap can afford them.
 pub const WAYS: u32 = 4;
 
@@ -37,10 +38,12 @@ pub const HOLE_COUNT_PARTS: u32 = 8;
 
 /// Words in a cache line. Words that many threads update each get their own.
 const LINE: u32 = 16;
+/// A heap needs this many pages for each page that it groups into a slab.
+const PAGES_PER_GROUPING: u32 = 32768;
 /// The most shards that a heap has.
-const MAX_SHARDS: u32 = 4096;
+const MAX_SHARDS: u32 = 2048;
 /// The most pages that one refill takes.
-const MAX_REFILL_PAGES: u32 = 64;
+const MAX_REFILL_PAGES: u32 = 128;
 /// Heap bytes per shard. A shard keeps up to one partly used slab per class.
 const BYTES_PER_SHARD: u64 = 15 << 20;
 
@@ -110,7 +113,8 @@ impl Index {
     /// The words and bits that are set if `item` is a member.
     pub fn path(self, item: u32) -> impl Iterator<Item = (Offset, u64)> {
         let up = |&(node, _): &(u32, u64)| (node != 0).then(|| Self::parent(node));
-        core::iter::successors(Some(Self::parent(self.first_item + item)), up).map(move |(node, bit)| (self.root + node, bit))
+        core::iter::successors(Some(Self::parent(self.first_item + item)), up)
+            .map(move |(node, bit)| (self.root + node, bit))
     }
 }
 
@@ -136,7 +140,7 @@ pub struct Layout {
     cursors: Offset,
     page_words: Offset,
     rows: Offset,
-    padding: u32,
+    grouping: u32,
 }
 
 /// A heap's [`Layout`], and where its two parts lie in the memory that it was given.
@@ -217,7 +221,10 @@ impl Layout {
             cursors,
             page_words,
             rows: (page_words + pages).next_multiple_of(LINE),
-            padding: 0,
+            grouping: 1
+                << (pages / PAGES_PER_GROUPING)
+                    .clamp(1, 4)
+                    .ilog2(),
         }
     }
 
@@ -254,7 +261,7 @@ impl Layout {
     /// The pages that it takes to hold `size` bytes, from 1 to [`data_size`](Self::data_size).
     #[inline(always)]
     pub fn pages_for(&self, size: u64) -> u32 {
-        (((size - 1) >> self.page_shift()) as u32).wrapping_add(1)
+        ((size.wrapping_sub(1) >> self.page_shift()) as u32).wrapping_add(1)
     }
 
     /// Words in the pool.
@@ -290,15 +297,38 @@ impl Layout {
     /// Slots in the slab or large block that starts with a page of this role.
     #[inline(always)]
     pub fn slots(&self, role: Role) -> u32 {
-        role.class().map_or(role.is_large().into(), |class| {
-            self.slab_slots(class, role.pages())
-        })
+        let in_slab = self.slab_slots(role.slab_class(), role.slab_pages());
+        if role.class().is_some() {
+            in_slab
+        } else {
+            role.is_large().into()
+        }
     }
 
-    /// Slots in a slab of this class and length.
+    /// Whether one page makes a good slab of `class`.
+    #[inline(always)]
+    pub fn fits_a_page(&self, class: Class) -> bool {
+        class.size().wrapping_mul(ONE_PAGE_SLOTS) <= self.page_size()
+    }
+
+    /// Slots in a slab of this class and length. A class that fits a page gains nothing from a
+    /// longer slab, so that what a heap can hold does not depend on how its pages were grouped.
     #[inline(always)]
     pub fn slab_slots(&self, class: Class, pages: u32) -> u32 {
-        class.slots_in(pages * self.page_size())
+        let (unit, units) = if self.fits_a_page(class) {
+            (1, pages)
+        } else {
+            (pages, 1)
+        };
+        class
+            .slots_in(unit.wrapping_mul(self.page_size()))
+            .wrapping_mul(units)
+    }
+
+    /// The most pages that are grouped into one slab of a class that fits a page.
+    #[inline(always)]
+    pub fn grouping(&self) -> u32 {
+        opaque(self.grouping)
     }
 
     /// The size of the slots of the slab or large block, in bytes.
@@ -311,7 +341,7 @@ impl Layout {
     /// The rows that its slots take.
     #[inline(always)]
     pub fn rows(&self, role: Role) -> u32 {
-        self.slots(role).div_ceil(Row::SLOTS)
+        self.slots(role).wrapping_add(Row::SLOTS - 1) / Row::SLOTS
     }
 
     /// The word that holds [`slab_pages`](Self::slab_pages) for the class.
@@ -329,7 +359,8 @@ impl Layout {
     /// The set of the pool's words that have a free page.
     #[inline(always)]
     pub fn pool_index(&self) -> Index {
-        Index { root: opaque(self.pool_index),
+        Index {
+            root: opaque(self.pool_index),
             first_item: opaque(self.pool_first_item),
         }
     }
@@ -338,15 +369,25 @@ impl Layout {
     #[inline(always)]
     pub fn hole_index(&self, class: Class) -> Index {
         let root = opaque(self.hole_indexes) + class.number() * opaque(self.hole_index_len);
-        Index { root, first_item: opaque(self.hole_first_item),
+        Index {
+            root,
+            first_item: opaque(self.hole_first_item),
         }
     }
 
-    /// The word that counts the class's slabs with holes, among those that start at `page` or a
-    /// multiple of [`HOLE_COUNT_PARTS`] away.
+    /// One of the [`HOLE_COUNT_PARTS`] words that count the class's slabs with holes.
+    #[inline(always)]
+    pub fn hole_count_part(&self, class: Class, part: u32) -> Offset {
+        control::HOLE_COUNTS + part * Class::COUNT + class.number()
+    }
+
+    /// The part that counts the slab at `page`. It is hashed, so that any part is a fair sample.
     #[inline(always)]
     pub fn hole_count(&self, class: Class, page: u32) -> Offset {
-        control::HOLE_COUNTS + page % HOLE_COUNT_PARTS * Class::COUNT + class.number()
+        self.hole_count_part(
+            class,
+            below(page.wrapping_mul(0x9e37_79b1), HOLE_COUNT_PARTS),
+        )
     }
 
     /// The shard's [`Cursor`] for the class.
@@ -370,13 +411,15 @@ impl Layout {
     /// The page's [`Page`] word.
     #[inline(always)]
     pub fn page(&self, page: u32) -> Offset {
-        opaque(self.page_words) + page
+        opaque(self.page_words).wrapping_add(page)
     }
 
     /// [`Row`] number `row` of the slab that starts at `page`.
     #[inline(always)]
     pub fn row(&self, page: u32, row: u32) -> Offset {
-        opaque(self.rows).wrapping_add(page.wrapping_mul(opaque(self.rows_per_page))).wrapping_add(row)
+        opaque(self.rows)
+            .wrapping_add(page.wrapping_mul(opaque(self.rows_per_page)))
+            .wrapping_add(row)
     }
 
     /// Words of metadata.
@@ -399,7 +442,9 @@ impl Layout {
             let free = PoolWord(PoolWord::span(0, self.pages - word * PoolWord::PAGES));
             words[self.pool(word) as usize] = free.0;
             words[control::POOL_WEIGHT as usize] += u64::from(free.weight());
-            self.pool_index().path(word).for_each(|(node, bit)| words[node as usize] |= bit);
+            self.pool_index()
+                .path(word)
+                .for_each(|(node, bit)| words[node as usize] |= bit);
         }
     }
 
@@ -412,7 +457,7 @@ impl Layout {
     /// to seven eighths, or else the number that it fills best.
     pub fn slab_pages(&self, class: Class) -> u32 {
         let slots = |pages| self.slab_slots(class, pages);
-        if slots(1) >= ONE_PAGE_SLOTS {
+        if self.fits_a_page(class) {
             return 1;
         }
         let smallest = u64::from(Class::numbered(class.number() - 1).size() + 1);

@@ -28,7 +28,7 @@ impl Row {
     /// The mask of the slots that exist in row `row` of a slab of `slots`.
     #[inline(always)]
     pub fn mask(row: u32, slots: u32) -> u32 {
-        crate::bits::low32((slots - row * Self::SLOTS).min(Self::SLOTS))
+        crate::bits::span32(0, slots.wrapping_sub(row * Self::SLOTS))
     }
 
     /// The slots that are no longer held.
@@ -108,9 +108,10 @@ impl core::ops::Sub for Tally {
 pub struct Role(u32);
 
 impl Role {
-    const SLAB: u32 = 1 << 29;
+    const SLAB: u32 = 1 << 31;
     const LARGE: u32 = 1 << 30;
-    const TAIL: u32 = 1 << 31;
+    const PAGES_SHIFT: u32 = 16;
+    const DISTANCE_SHIFT: u32 = 24;
 
     /// Free, or inside a large block.
     pub const NONE: Self = Self(0);
@@ -118,13 +119,7 @@ impl Role {
     /// The first page of a slab.
     #[inline(always)]
     pub fn slab(class: Class, pages: u32) -> Self {
-        Self(Self::SLAB | pages << 16 | class.granules())
-    }
-
-    /// A later page of a slab, `distance` from the first.
-    #[inline(always)]
-    pub const fn tail(distance: u32) -> Self {
-        Self(Self::TAIL | distance)
+        Self(Self::SLAB | pages << Self::PAGES_SHIFT | class.granules())
     }
 
     /// The first page of a large block, which is kept as a slab of one slot.
@@ -133,7 +128,13 @@ impl Role {
         Self(Self::LARGE | pages)
     }
 
-    /// The class, on the first page of a slab.
+    /// The page of the same slab that is `distance` from this one, its first.
+    #[inline(always)]
+    pub const fn at(self, distance: u32) -> Self {
+        Self(self.0 | distance << Self::DISTANCE_SHIFT)
+    }
+
+    /// The class, on a page of a slab.
     #[inline(always)]
     pub const fn class(self) -> Option<Class> {
         if self.0 & Self::SLAB == 0 {
@@ -161,25 +162,29 @@ impl Role {
     }
 
     /// Whether this is the first page of a slab or of a large block.
-    #[inline(always)]
     pub const fn starts_span(self) -> bool {
-        self.0 & (Self::SLAB | Self::LARGE) != 0
+        self.0 & (Self::SLAB | Self::LARGE) != 0 && self.distance() == 0
     }
 
-    /// The length of the slab or large block, on its first page.
+    /// The length of the slab or large block.
     #[inline(always)]
     pub const fn pages(self) -> u32 {
-        (self.0 % Self::SLAB) >> if self.0 & Self::SLAB == 0 { 0 } else { 16 }
+        if self.is_large() {
+            self.0 % (1 << Self::DISTANCE_SHIFT)
+        } else {
+            self.slab_pages()
+        }
     }
 
-    /// How far back the first page is, on a later page of a slab.
     #[inline(always)]
-    pub const fn distance(self) -> Option<u32> {
-        if self.0 & Self::TAIL == 0 {
-            None
-        } else {
-            Some(self.0 - Self::TAIL)
-        }
+    pub(super) const fn slab_pages(self) -> u32 {
+        self.0 >> Self::PAGES_SHIFT & 0xff
+    }
+
+    /// How far back the slab's first page is.
+    #[inline(always)]
+    pub const fn distance(self) -> u32 {
+        self.0 >> Self::DISTANCE_SHIFT & 0xf
     }
 }
 
@@ -196,10 +201,10 @@ impl Page {
         Self((tally.0 as u64) << 32 | role.0 as u64)
     }
 
-    /// The word of a later page of a slab, `distance` from the first.
+    /// The word of the page that is `distance` from the first of a slab with `role`.
     #[inline(always)]
-    pub const fn tail(distance: u32) -> Self {
-        Self::new(Role::tail(distance), Tally::ZERO)
+    pub const fn later(role: Role, distance: u32) -> Self {
+        Self::new(role.at(distance), Tally::ZERO)
     }
 
     /// What the page is used for.
@@ -238,7 +243,8 @@ impl Cursor {
     /// A cursor for every slot of `slabs` slabs from page `first`, of `pages` and `slots` each.
     #[inline(always)]
     pub const fn for_slabs(first: u32, pages: u32, slots: u32, slabs: u32) -> Self {
-        Self((first as u64) << Self::FIRST_SHIFT | (pages << Self::PAGES_SHIFT | slots) as u64).with_left(slabs * slots)
+        Self((first as u64) << Self::FIRST_SHIFT | (pages << Self::PAGES_SHIFT | slots) as u64)
+            .with_left(slabs * slots)
     }
 
     /// A cursor with `tickets` for holes. See [`is_starved`](Self::is_starved).
@@ -252,6 +258,9 @@ impl Cursor {
     pub const fn with_left(self, tickets: u32) -> Self {
         Self((self.0 % (1 << Self::LEFT_SHIFT)) | (tickets as u64) << Self::LEFT_SHIFT)
     }
+
+    /// An empty cursor whose tickets for holes were fruitless, so that its refill takes pages.
+    pub const SPURNED: Self = Self(2 << Self::PAGES_SHIFT);
 
     /// What to add to the word to draw `tickets`.
     #[inline(always)]
@@ -280,7 +289,9 @@ impl Cursor {
     /// The first page of slab number `slab`.
     #[inline(always)]
     pub const fn page(self, slab: u32) -> u32 {
-        (self.0 >> Self::FIRST_SHIFT) as u32 % (1 << (Self::LEFT_SHIFT - Self::FIRST_SHIFT)) + slab * self.pages()
+        let first =
+            (self.0 >> Self::FIRST_SHIFT) as u32 % (1 << (Self::LEFT_SHIFT - Self::FIRST_SHIFT));
+        first.wrapping_add(slab.wrapping_mul(self.pages()))
     }
 
     /// Whether there are tickets left that own slots.
@@ -293,7 +304,13 @@ impl Cursor {
     /// no hole should sweep.
     #[inline(always)]
     pub const fn is_starved(self) -> bool {
-        self.slots() == 0 && self.pages() != 0
+        self.0 as u32 == Self::for_holes(0, true).0 as u32
+    }
+
+    /// Whether it has been [`SPURNED`](Self::SPURNED) since its last refill.
+    #[inline(always)]
+    pub const fn is_spurned(self) -> bool {
+        self.0 as u32 == Self::SPURNED.0 as u32
     }
 }
 

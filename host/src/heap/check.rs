@@ -13,13 +13,18 @@ use crate::Result;
 type Held = HashMap<u32, (Role, u32)>;
 
 pub(super) fn check(snapshot: &Snapshot) -> Result<()> {
-    ensure!(snapshot.word(control::GATE) == 0, "its gate is still in use");
+    ensure!(
+        snapshot.word(control::GATE) == 0,
+        "its gate is still in use"
+    );
     check_pool(snapshot)?;
     check_pages(snapshot, held_by_cursors(snapshot)?)
 }
 
 fn lists(snapshot: &Snapshot, index: Index, item: u32) -> bool {
-    index.path(item).all(|(node, bit)| snapshot.word(node) & bit != 0)
+    index
+        .path(item)
+        .all(|(node, bit)| snapshot.word(node) & bit != 0)
 }
 
 fn check_pool(snapshot: &Snapshot) -> Result<()> {
@@ -29,15 +34,27 @@ fn check_pool(snapshot: &Snapshot) -> Result<()> {
     for number in 0..layout.pool_words() {
         let word = snapshot.pool(number);
         let existing = PoolWord::span(0, layout.pages() - number * PoolWord::PAGES);
-        ensure!(word.free() & !existing == 0, "the pool holds pages past the end");
+        ensure!(
+            word.free() & !existing == 0,
+            "the pool holds pages past the end"
+        );
         let is_watched = word.0 & PoolWord::WATCHED != 0;
-        ensure!(is_watched || verdict.0 & Verdict::CURRENT == 0, "a verdict stands, but pool word {number} is not watched");
-        ensure!(word.free() == 0 || lists(snapshot, layout.pool_index(), number), "pool word {number} is not in the index");
+        ensure!(
+            is_watched || verdict.0 & Verdict::CURRENT == 0,
+            "a verdict stands, but pool word {number} is not watched"
+        );
         runs.push(word);
         weight += u64::from(word.weight());
     }
-    ensure!(snapshot.word(control::POOL_WEIGHT) == weight, "the pool's weight is off");
-    ensure!(!verdict.rules_out(runs.longest), "a verdict rules out a run of {} free pages", runs.longest);
+    ensure!(
+        snapshot.word(control::POOL_WEIGHT) == weight,
+        "the pool's weight is off"
+    );
+    ensure!(
+        !verdict.rules_out(runs.longest),
+        "a verdict rules out a run of {} free pages",
+        runs.longest
+    );
     Ok(())
 }
 
@@ -63,10 +80,19 @@ fn held_by_cursors(snapshot: &Snapshot) -> Result<Held> {
                 "a sweep would miss {class:?} on shard {shard}"
             );
             let (slots, left) = (cursor.slots(), cursor.left() as u32);
-            ensure!(slots == layout.slab_slots(class, cursor.pages()), "shard {shard} has the impossible {cursor:x?}");
+            ensure!(
+                slots == layout.slab_slots(class, cursor.pages()),
+                "shard {shard} has the impossible {cursor:x?}"
+            );
             for slab in 0..left.div_ceil(slots) {
-                let share = (Role::slab(class, cursor.pages()), slots.min(left - slab * slots));
-                ensure!(held.insert(cursor.page(slab), share).is_none(), "two cursors hold one slab of {class:?}");
+                let share = (
+                    Role::slab(class, cursor.pages()),
+                    slots.min(left - slab * slots),
+                );
+                ensure!(
+                    held.insert(cursor.page(slab), share).is_none(),
+                    "two cursors hold one slab of {class:?}"
+                );
             }
         }
     }
@@ -88,7 +114,7 @@ fn check_pages(snapshot: &Snapshot, mut held: Held) -> Result<()> {
             let mut used_rows = 0;
             if is_inside || is_free {
                 let role = if is_inside && !span.is_large() {
-                    Role::tail(page - first)
+                    span.at(page - first)
                 } else {
                     Role::NONE
                 };
@@ -106,8 +132,13 @@ fn check_pages(snapshot: &Snapshot, mut held: Held) -> Result<()> {
                 check_slab(page, word, &rows[..used_rows], layout.slots(span), tickets)?;
                 match span.class() {
                     Some(class) if word.has_holes_of(class) => {
-                        ensure!(lists(snapshot, layout.hole_index(class), page), "the holes of page {page} are not in the index");
-                        *hole_counts.entry(layout.hole_count(class, page)).or_insert(0) += 1;
+                        ensure!(
+                            lists(snapshot, layout.hole_index(class), page),
+                            "the holes of page {page} are not in the index"
+                        );
+                        *hole_counts
+                            .entry(layout.hole_count(class, page))
+                            .or_insert(0) += 1;
                     }
                     Some(_) => {}
                     None => census = census.wrapping_add(control::census_entry(span.pages())),
@@ -121,8 +152,11 @@ fn check_pages(snapshot: &Snapshot, mut held: Held) -> Result<()> {
         },
     )?;
     for class in layout.classes() {
-        let mut parts = (0..HOLE_COUNT_PARTS).map(|part| layout.hole_count(class, part));
-        ensure!(parts.all(|part| snapshot.word(part) == hole_counts.remove(&part).unwrap_or(0)), "the count of slabs with holes is off for {class:?}");
+        let mut parts = (0..HOLE_COUNT_PARTS).map(|part| layout.hole_count_part(class, part));
+        ensure!(
+            parts.all(|part| snapshot.word(part) == hole_counts.remove(&part).unwrap_or(0)),
+            "the count of slabs with holes is off for {class:?}"
+        );
     }
     ensure!(
         held.is_empty(),

@@ -109,7 +109,8 @@ impl<'a> Snapshot<'a> {
             Some(class) => {
                 (1..=layout.largest_class()).contains(&class.size())
                     && class == slabheap_device::layout::Class::of(class.size())
-                    && (layout.pages_for(class.size().into())..=layout.slab_pages(class))
+                    && (layout.pages_for(class.size().into())
+                        ..=layout.slab_pages(class).max(layout.grouping()))
                         .contains(&role.pages())
             }
             None => !role.is_large() || role.pages() > 0,
