@@ -41,8 +41,8 @@ impl Draw {
     #[inline(always)]
     pub fn errand(self) -> Progress {
         let (step, flag) = if self.owns_slot {
-(Step::Finish, 0)
-} else if self.ticket() >= 0 {
+            (Step::Finish, 0)
+        } else if self.ticket() >= 0 {
             (
                 Step::Hole,
                 if self.cursor.is_starved() {

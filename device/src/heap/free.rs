@@ -84,6 +84,12 @@ impl Heap {
         }
         // Only a row's first hole and its last live block change the slab's tally.
         let live = old.live() & !freed;
+        if warp
+            .ballot((live != old.live()) & ((old.holes() == 0) | (live == 0)))
+            .is_empty()
+        {
+            return;
+        }
         let all_holes =
             (live == 0) & (old.issued() == Row::mask(slot.row(), self.layout.slots(slot.role)));
         let change = Tally::new((old.holes() == 0).into(), 0) - Tally::new(0, all_holes.into());
@@ -102,6 +108,8 @@ impl Heap {
                 Role::NONE
             };
             self.retire_together(warp.lasting(), slot.page, retiring);
+            // Or the warp would stay split for the rest of the kernel.
+            warp.lasting().sync();
         }
     }
 

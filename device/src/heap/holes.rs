@@ -51,12 +51,14 @@ impl Heap {
         )
     }
 
-    /// Whether any slab of the class has holes. The index only helps to find them.
+    /// How many slabs of the class have holes. Decisions rest on this, not on the index.
     #[inline(always)]
-    pub(super) fn has_holes(&self, class: Class) -> bool {
+    pub(super) fn slabs_with_holes(&self, class: Class) -> u32 {
         let first = self.layout.hole_count_part(class, 0);
-        let count = |part| self.word(first + part * Class::COUNT).load(Relaxed) as i32;
-        (0..HOLE_COUNT_PARTS).fold(0, |most, part| count(part).max(most)) > 0
+        // A part is negative for a moment when a slab is taken off before it has been put on.
+        let count =
+            |part| (self.word(first + part * Class::COUNT).load(Relaxed) as i32).max(0) as u32;
+        (0..HOLE_COUNT_PARTS).map(count).sum()
     }
 
     /// Lanes go to a random slab together, pin it once, and spread over its rows, so that a warp
@@ -71,7 +73,17 @@ impl Heap {
         let group = warp.peers64(u64::from(class.granules()) << 32 | u64::from(node));
         let is_slab = || opaque(node) >= self.layout.hole_index(class).first_item;
         let page = || opaque(node).wrapping_sub(self.layout.hole_index(class).first_item);
-        let pinned = Page(warp.once_per(group, #[inline(always)] || if is_slab() { self.count(page(), Tally::PIN).0 } else { 0 }));
+        let pinned = Page(warp.once_per(
+            group,
+            #[inline(always)]
+            || {
+                if is_slab() {
+                    self.count(page(), Tally::PIN).0
+                } else {
+                    0
+                }
+            },
+        ));
         let usable = pinned.has_holes_of(class);
         let taken = if usable {
             self.take_hole_in_slab(page(), self.layout.slots(pinned.role()), group, random)
@@ -111,7 +123,8 @@ impl Heap {
             if step >= rows.max(lanes) + lanes {
                 return Taken::NONE;
             }
-            let place = below(opaque(random), rows) + step + u32::from(step >= lanes && rows <= lanes);
+            let place =
+                below(opaque(random), rows) + step + u32::from(step >= lanes && rows <= lanes);
             let laps = divide_small(place, rows);
             let row = place - laps * rows;
             // Lanes that share a row are on different laps, so they go for different holes.
@@ -154,7 +167,7 @@ impl Heap {
         let verdict = Verdict(self.word(control::VERDICT).load(Acquire));
         let is_hopeless = verdict.rules_out(self.layout.pages_for(class.size().into()));
         if is_hopeless || progress.has(Progress::STARVED) {
-            if self.has_holes(class) {
+            if self.slabs_with_holes(class) > 0 {
                 arch::spin();
                 return progress;
             }

@@ -72,7 +72,11 @@ impl Heap {
         }
         self.forget(index, node);
         let is_item = opaque(node) >= index.first_item;
-        let child = if is_item { word(node - index.first_item) } else { self.word(index.root + node) };
+        let child = if is_item {
+            word(node - index.first_item)
+        } else {
+            self.word(index.root + node)
+        };
         let now = child.fetch_or(0, AcqRel);
         if if is_item { is_member(now) } else { now != 0 } {
             self.insert(index, opaque(node));

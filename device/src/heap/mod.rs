@@ -78,14 +78,28 @@ impl Heap {
         }
 
         let (role, progress) = if is_small {
-            (Role::slab(Class::of(last_byte as u32 + 1), 0), draw.errand())
+            (
+                Role::slab(Class::of(last_byte as u32 + 1), 0),
+                draw.errand(),
+            )
         } else {
             cold_path();
             let may_fit = size.wrapping_sub(1) < self.layout.data_size() as usize;
-            (Role::large(self.layout.pages_for(size as u64)), Progress::large().then(if may_fit { Step::Pages } else { Step::Finish }))
+            (
+                Role::large(self.layout.pages_for(size as u64)),
+                Progress::large().then(if may_fit { Step::Pages } else { Step::Finish }),
+            )
         };
-        let align_pages = if align <= GRANULE { 0 } else { align as u32 >> self.layout.page_shift() };
-        let block = self.persist(warp.lasting(), Need { role, align_pages }, (progress, draw.block));
+        let align_pages = if align <= GRANULE {
+            0
+        } else {
+            align as u32 >> self.layout.page_shift()
+        };
+        let block = self.persist(
+            warp.lasting(),
+            Need { role, align_pages },
+            (progress, draw.block),
+        );
         if block.is_null() && size != 0 {
             cold_path();
             self.record_failure(size as u64);

@@ -18,6 +18,8 @@ pub(super) const WHOLE_POOL: u32 = 8;
 /// The try, made only after a sweep, that accepts any place.
 pub(super) const ANYWHERE: u32 = 9;
 
+/// The rover's range is checked each time that it has gone this many pages.
+const ROVER_LEG: u32 = 128;
 /// A first try for up to this many pages claims them without a look.
 const TRUSTED_PAGES: u32 = 16;
 
@@ -119,7 +121,7 @@ impl Heap {
             }
         }
         self.leave_gate(warp, taken.len != 0);
-        if next.has(Progress::DEEP) {
+        if next.has(Progress::CHECKS_ROVER) {
             cold_path();
             self.wrap_slab_rover();
         }
@@ -177,12 +179,7 @@ impl Heap {
             let is_roomy = outlook.free_pages * 2 > self.layout.pages() as i32;
             let prefers_holes = progress.tries() == 0
                 && !progress.has(Progress::SPURNED)
-                && if is_roomy {
-                    self.holes_abound(class, progress.lanes(), outlook.with_holes)
-                } else {
-                    cold_path();
-                    self.has_holes(class)
-                };
+                && self.prefers_holes(class, progress.lanes(), is_roomy, outlook.with_holes);
             if is_hopeless || prefers_holes {
                 cold_path();
                 return without_pages(progress.then(Step::Draw));
@@ -194,8 +191,8 @@ impl Heap {
             if is_roomy {
                 progress = progress.with(Progress::ROOMY);
             }
-            if ticket >= self.rover_range(outlook.free_pages) {
-                progress = progress.with(Progress::DEEP);
+            if ticket % ROVER_LEG + outlook.len >= ROVER_LEG || ticket == self.layout.pages() {
+                progress = progress.with(Progress::CHECKS_ROVER);
             }
             self.slab_search(
                 class,
@@ -212,7 +209,11 @@ impl Heap {
         };
 
         // A short run is likely to be free where its ticket says, and then looking is a waste.
-        let start = if progress.tries() == 0 && search.unit == 1 && outlook.len <= TRUSTED_PAGES && need.class().is_some() {
+        let start = if progress.tries() == 0
+            && search.unit == 1
+            && outlook.len <= TRUSTED_PAGES
+            && need.class().is_some()
+        {
             Maybe::some(search.from)
         } else {
             self.find_run(search)
@@ -223,12 +224,21 @@ impl Heap {
         };
         // The end of a ticket's range is the start of another's.
         let reach = round_down(search.until - first + opaque(search.unit) - 1, search.unit);
-        let len = self.claim(Run { first, len: outlook.len.min(reach).min(self.layout.pages() - first) }, search.unit);
+        let len = self.claim(
+            Run {
+                first,
+                len: outlook.len.min(reach).min(self.layout.pages() - first),
+            },
+            search.unit,
+        );
         if len == 0 {
             cold_path();
             return without_pages(self.after_miss(need, progress, true));
         }
-        Attempt { taken: Run { first, len }, next: self.after_hit(need, progress, first) }
+        Attempt {
+            taken: Run { first, len },
+            next: self.after_hit(need, progress, first),
+        }
     }
 
     /// Moves the rover, so that later tickets skip what this search had to.

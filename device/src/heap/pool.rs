@@ -94,7 +94,11 @@ impl Heap {
                     .fetch_and(!wanted, Acquire),
             );
             let (left, got) = (PoolWord(old.0 & !wanted), old.0 & wanted);
-            let (change, emptied, whole) = (opaque(left.weight().wrapping_sub(old.weight())), left.free() == 0, got == wanted);
+            let (change, emptied, whole) = (
+                opaque(left.weight().wrapping_sub(old.weight())),
+                left.free() == 0,
+                got == wanted,
+            );
             taken = opaque(taken + (got >> bit).trailing_ones());
             // Adding one at the start carries through the pages that adjoin it.
             let strays = got & (got + (1 << bit));

@@ -21,7 +21,7 @@ const PAGES_PER_LANE: u32 = 4;
 /// While the pool is roomy, each cursor may leave this many slabs with holes to drain by themselves.
 const DRAINING_SLABS: u32 = 8;
 /// Pages are grouped into slabs of up to about this many slots.
-const GROUPED_SLOTS: u32 = 256;
+const GROUPED_SLOTS: u32 = 1024;
 /// The first try that asks the pool's index where to look. Earlier ones ask the rover.
 pub(super) const BY_INDEX: u32 = 3;
 
@@ -58,19 +58,33 @@ impl Heap {
         limits & limits.wrapping_neg()
     }
 
-    /// Whether to reuse holes although the pool is roomy, given one part of the count of slabs
-    /// that have some. The slabs must be many, and a random one must have holes in half of its
+    /// Whether a refill for a group of `lanes` should reuse holes, given one part of the count of
+    /// slabs that have some.
+    ///
+    /// Each cursor's own last slab may have holes, so there must be more slabs than that. While
+    /// the pool is roomy there must be many more, and a random one must have holes in half of its
     /// rows: sparser holes take so long to find that they are better left to gather.
     #[inline(always)]
-    pub(super) fn holes_abound(&self, class: Class, lanes: u32, part_of_count: i32) -> bool {
-        let cursors = self.layout.shards().min(
-            self.layout.multiprocessors()
-                * if Self::is_torrent(class, lanes) {
-                    WAYS
-                } else {
-                    1
-                },
-        );
+    pub(super) fn prefers_holes(
+        &self,
+        class: Class,
+        lanes: u32,
+        is_roomy: bool,
+        part_of_count: i32,
+    ) -> bool {
+        let ways = if Self::is_torrent(class, lanes) {
+            WAYS
+        } else {
+            1
+        };
+        let cursors = self
+            .layout
+            .shards()
+            .min(self.layout.multiprocessors() * ways);
+        if !is_roomy {
+            cold_path();
+            return self.slabs_with_holes(class) > cursors;
+        }
         if part_of_count * HOLE_COUNT_PARTS as i32 <= (cursors * DRAINING_SLABS) as i32 {
             return false;
         }
@@ -154,22 +168,19 @@ impl Heap {
         0
     }
 
-    /// How far down the rover goes: an eighth of the heap plus twice what is taken. That is far
-    /// enough for it to meet mostly free pages, while slabs stay together.
-    #[inline(always)]
-    pub(super) fn rover_range(&self, free_pages: i32) -> u32 {
-        let total = self.layout.pages();
-        (total / 8 + 2 * total.saturating_sub(free_pages.max(0) as u32)).min(total)
-    }
-
-    /// Sends the rover back to the top if it is out of range. Call it after a claim, when the
-    /// pages of earlier tickets count as taken.
+    /// Sends the rover back to the top once it has passed a sixteenth of the heap plus three times
+    /// what slabs take. That is far enough for it to meet mostly free pages, while a few
+    /// long-lived slabs stay together. Call it after a claim, when earlier tickets count as taken.
     #[inline(always)]
     pub(super) fn wrap_slab_rover(&self) {
         let rover = self.word(control::SLAB_ROVER);
-        let (depth, free_pages) = (rover.load(Relaxed), self.free_pages());
-        if depth >= self.rover_range(free_pages).into() {
-            rover.compare_exchange(depth, 0, Relaxed);
+        let (depth, total) = (rover.load(Relaxed), self.layout.pages());
+        let in_large_blocks = self.word(control::LARGE_CENSUS).load(Relaxed) as u32;
+        let in_slabs = total
+            .saturating_sub(self.free_pages().max(0) as u32)
+            .saturating_sub(in_large_blocks);
+        if depth >= (total / 16 + 3 * in_slabs).min(total).into() {
+            rover.store(0, Relaxed);
         }
     }
 

@@ -45,8 +45,8 @@ impl Progress {
 
     /// The cursor's last tickets for holes were fruitless.
     pub const SPURNED: u32 = 1 << 6;
-    /// The lane's ticket from the rover was so far down that the rover may have to wrap.
-    pub const DEEP: u32 = 1 << 7;
+    /// It is this lane's turn to see whether the rover should wrap.
+    pub const CHECKS_ROVER: u32 = 1 << 7;
 
     /// Over half of the pool is free.
     pub const ROOMY: u32 = 1 << 10;
@@ -158,8 +158,15 @@ impl Heap {
                 return turn.1;
             }
             cold_path();
-            step!(Hole, |due| self.try_for_hole(self.own(due), need.role.slab_class(), turn.0));
-            step!(Sweep, |due| (self.sweep_for(self.own(due), need, turn.0), null_mut()));
+            step!(Hole, |due| self.try_for_hole(
+                self.own(due),
+                need.role.slab_class(),
+                turn.0
+            ));
+            step!(Sweep, |due| (
+                self.sweep_for(self.own(due), need, turn.0),
+                null_mut()
+            ));
         }
     }
 
@@ -204,7 +211,10 @@ impl Heap {
                 Progress::large()
             };
             fresh.with(Progress::SWEPT)
-        } else if need.class().is_some_and(|class| self.has_holes(class)) {
+        } else if need
+            .class()
+            .is_some_and(|class| self.slabs_with_holes(class) > 0)
+        {
             // The sweep has made holes.
             progress.then(Step::Hole)
         } else {

@@ -39,7 +39,7 @@ pub const HOLE_COUNT_PARTS: u32 = 8;
 /// Words in a cache line. Words that many threads update each get their own.
 const LINE: u32 = 16;
 /// A heap needs this many pages for each page that it groups into a slab.
-const PAGES_PER_GROUPING: u32 = 32768;
+const PAGES_PER_GROUPING: u32 = 16384;
 /// The most shards that a heap has.
 const MAX_SHARDS: u32 = 2048;
 /// The most pages that one refill takes.
@@ -223,7 +223,7 @@ impl Layout {
             rows: (page_words + pages).next_multiple_of(LINE),
             grouping: 1
                 << (pages / PAGES_PER_GROUPING)
-                    .clamp(1, 4)
+                    .clamp(1, MAX_SLAB_PAGES / 2)
                     .ilog2(),
         }
     }
