@@ -1,4 +1,4 @@
-//! Compiles one kernel crate for one target.
+//! Compiles one kernel crate for the targets that share a run of rustc.
 //!
 //! The kernel crate is built as the dependency of a generated package. That leaves its directory
 //! untouched, and needs nothing of it but to be a `no_std` library.
@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::{slice, thread};
 
 use toml::{Table, Value};
 use xshell::Shell;
@@ -37,14 +38,15 @@ pub fn compile_tests(dir: &Path, target: &Target, work_dir: &Path) -> Result<Vec
         with_tests: true,
         ..KernelCrate::open(dir)?
     };
-    Ok(kernels.compile(&toolchain, target, work_dir)?.image)
+    let mut compiled = kernels.compile(&toolchain, slice::from_ref(target), work_dir)?;
+    Ok(compiled.images.remove(0).1)
 }
 
-/// A kernel crate compiled for one target.
+/// A kernel crate compiled for some targets.
 #[derive(Debug)]
 pub struct Compiled {
-    /// PTX text, an AMD code object or a shared library.
-    pub image: Vec<u8>,
+    /// For each: PTX text, an AMD code object or a shared library.
+    pub images: Vec<(Target, Vec<u8>)>,
     /// The files whose change calls for another build.
     pub inputs: BTreeSet<PathBuf>,
 }
@@ -77,14 +79,15 @@ impl KernelCrate {
         self.name.replace('-', "_")
     }
 
-    /// Compiles the crate. Builds that share `work_dir` share their dependencies, `core` included.
+    /// Compiles the crate for `targets`, which have one [build name](Target::build_name). Builds
+    /// that share `work_dir` share their dependencies, `core` included.
     pub fn compile(
         &self,
         toolchain: &Toolchain,
-        target: &Target,
+        targets: &[Target],
         work_dir: &Path,
     ) -> Result<Compiled> {
-        let shell = Shell::new()?;
+        let (shell, target) = (Shell::new()?, &targets[0]);
         let build_dir = shell.create_dir(work_dir.join(target.build_name()))?;
         // Cargo's own lock covers neither the generated package nor the reading of its products.
         let _lock = File::create(build_dir.join("lock"))
@@ -131,16 +134,20 @@ impl KernelCrate {
                 diagnostics: String::from_utf8_lossy(&output.stderr).into(),
             });
         }
-        let image = match target {
-            Target::Nvptx => ptx::apply_register_limits(&shell.read_file(assembly)?).into(),
-            Target::Amdgpu(name) => amdgpu::code_object(&shell, toolchain, &library, name)?,
-            Target::Cpu => shell.read_binary_file(&library)?,
-        };
+        let images = side_by_side(targets, |target| {
+            let shell = Shell::new()?;
+            let image = match target {
+                Target::Nvptx => ptx::apply_register_limits(&shell.read_file(&assembly)?).into(),
+                Target::Amdgpu(name) => amdgpu::code_object(&shell, toolchain, &library, name)?,
+                Target::Cpu => shell.read_binary_file(&library)?,
+            };
+            Ok((target.clone(), image))
+        })?;
         let mut sources = prerequisites(&shell.read_file(library.with_extension("d"))?);
         sources
             .retain(|file| !file.starts_with(&build_dir) && !file.starts_with(toolchain.sysroot()));
         Ok(Compiled {
-            image,
+            images,
             inputs: self.with_manifests(sources),
         })
     }
@@ -193,6 +200,20 @@ impl KernelCrate {
             .chain(sources.iter().cloned())
             .collect()
     }
+}
+
+/// Does the `job` for each item on a thread of its own.
+pub(crate) fn side_by_side<T: Sync, R: Send>(
+    items: &[T],
+    job: impl Fn(&T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    thread::scope(|scope| {
+        let running: Vec<_> = items.iter().map(|item| scope.spawn(|| job(item))).collect();
+        let finished = running.into_iter().map(|job| job.join());
+        finished
+            .map(|result| result.expect("a build does not panic"))
+            .collect()
+    })
 }
 
 fn nearest_with<'a>(file: &str, start: &'a Path) -> Option<&'a Path> {

@@ -1,11 +1,11 @@
 //! The conversation with the cargo that runs a build script.
 
 use std::path::{Path, PathBuf};
-use std::{env, process, thread};
+use std::{env, process};
 
 use xshell::Shell;
 
-use crate::kernel_crate::{Compiled, KernelCrate};
+use crate::kernel_crate::{KernelCrate, side_by_side};
 use crate::target::TARGETS_VARIABLE;
 use crate::{Error, Result, Target, Toolchain, cache_dir};
 
@@ -29,15 +29,10 @@ pub fn compile(dir: impl AsRef<Path>) {
 pub fn compile_ptx(dir: impl AsRef<Path>) {
     run(|out_dir| {
         let kernels = KernelCrate::open(dir)?;
-        let mut ptx = None;
-        if let Some((target, toolchain)) =
-            plan()?.iter().find(|(target, _)| *target == Target::Nvptx)
-        {
-            let Compiled { image, inputs } =
-                kernels.compile(toolchain, target, &work_dir(out_dir))?;
-            inputs.iter().for_each(|input| watch(input));
-            ptx = Some(String::from_utf8_lossy(&image).into_owned());
-        }
+        let mut targets = selected_targets()?;
+        targets.retain(|target| *target == Target::Nvptx);
+        let images = build(&kernels, &targets, out_dir)?;
+        let ptx = images.first().map(|(_, ptx)| String::from_utf8_lossy(ptx));
         let file = out_dir.join(kernels.identifier() + ".rs");
         Ok(Shell::new()?.write_file(file, format!("{ptx:?}"))?)
     });
@@ -54,26 +49,9 @@ fn run(script: impl FnOnce(&Path) -> Result<()>) {
 
 fn compile_into(dir: &Path, out_dir: &Path) -> Result<()> {
     let kernels = KernelCrate::open(dir)?;
-    let builds = plan()?;
-    let work_dir = work_dir(out_dir);
-    let results: Vec<Result<Compiled>> = thread::scope(|scope| {
-        let running: Vec<_> = builds
-            .iter()
-            .map(|(target, toolchain)| {
-                scope.spawn(|| kernels.compile(toolchain, target, &work_dir))
-            })
-            .collect();
-        let finished = running.into_iter().map(|build| build.join());
-        finished
-            .map(|result| result.expect("a build does not panic"))
-            .collect()
-    });
-
     let shell = Shell::new()?;
     let (mut ptx, mut amdgcn, mut cpu) = ("None".to_owned(), String::new(), String::new());
-    for ((target, _), compiled) in builds.iter().zip(results) {
-        let Compiled { image, inputs } = compiled?;
-        inputs.iter().for_each(|input| watch(input));
+    for (target, image) in build(&kernels, &selected_targets()?, out_dir)? {
         let file = out_dir.join(format!("{}.{target}", kernels.identifier()));
         shell.write_file(&file, image)?;
         match target {
@@ -88,18 +66,45 @@ fn compile_into(dir: &Path, out_dir: &Path) -> Result<()> {
     Ok(shell.write_file(out_dir.join(kernels.identifier() + ".rs"), image)?)
 }
 
-/// The selected targets that can be built here, each with its compiler.
-fn plan() -> Result<Vec<(Target, Toolchain)>> {
+fn selected_targets() -> Result<Vec<Target>> {
     println!("cargo::rerun-if-env-changed={TARGETS_VARIABLE}");
-    let mut gpus = Target::selected()?;
-    gpus.retain(|target| *target != Target::Cpu);
-    let mut builds = vec![(Target::Cpu, Toolchain::host()?)];
-    if gpus.is_empty() {
-        return Ok(builds);
-    }
-    if let Some(toolchain) = Toolchain::find()? {
-        builds.extend(gpus.into_iter().map(|target| (target, toolchain.clone())));
-    } else {
+    Target::selected()
+}
+
+/// The images for those of `targets` that can be built here. The targets are sorted.
+fn build(
+    kernels: &KernelCrate,
+    targets: &[Target],
+    out_dir: &Path,
+) -> Result<Vec<(Target, Vec<u8>)>> {
+    let device = match targets.iter().any(|target| *target != Target::Cpu) {
+        true => device_toolchain()?,
+        false => None,
+    };
+    let host = Toolchain::host()?;
+    let builds: Vec<_> = targets
+        .chunk_by(|a, b| a.build_name() == b.build_name())
+        .filter_map(|targets| match targets {
+            [Target::Cpu] => Some((&host, targets)),
+            _ => Some((device.as_ref()?, targets)),
+        })
+        .collect();
+    let work_dir = work_dir(out_dir);
+    let compiled = side_by_side(&builds, |(toolchain, targets)| {
+        kernels.compile(toolchain, targets, &work_dir)
+    })?;
+    let inputs = compiled.iter().flat_map(|compiled| &compiled.inputs);
+    inputs.for_each(|input| watch(input));
+    Ok(compiled
+        .into_iter()
+        .flat_map(|compiled| compiled.images)
+        .collect())
+}
+
+/// If there is none, this warns, and has cargo try again after a set-up.
+fn device_toolchain() -> Result<Option<Toolchain>> {
+    let toolchain = Toolchain::find()?;
+    if toolchain.is_none() {
         println!(
             "cargo::warning={}. Until then, kernels are built for the CPU alone.",
             Error::NotSetUp
@@ -110,7 +115,7 @@ fn plan() -> Result<Vec<(Target, Toolchain)>> {
         std::fs::create_dir_all(&cache).ok();
         watch(&cache);
     }
-    Ok(builds)
+    Ok(toolchain)
 }
 
 /// `target/slabheap`, which every profile shares, given `target/<profile>/build/.../out`.
