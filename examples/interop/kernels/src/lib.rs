@@ -1,5 +1,8 @@
-//! Kernels that take the heap as a parameter, so that any library can load and launch them.
+//! Kernels that take the heap as a parameter, so that any library can load and launch them, and
+//! one that was [`ported`] from cuda_std.
 #![no_std]
+
+pub mod ported;
 
 use slabheap_device::{Heap, kernel, thread};
 
