@@ -1,0 +1,232 @@
+//! Plays the GPU for the heap's real source, with one-lane warps and loom behind every atomic.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::atomic::Ordering;
+
+use loom::sync::atomic::AtomicU64;
+use slabheap_device::atomic::{Order, Update};
+use slabheap_device::layout::Offset;
+use slabheap_device::machine::{Access, Collective, Machine, Place};
+
+/// Zero words that one execution may touch. Loom needs them made before its threads start.
+const SPARE_WORDS: usize = 48;
+/// A thread that comes to one word this often is waiting for another, which loom has to be told.
+const VISITS_PER_YIELD: u32 = 4;
+
+/// A fault planted in the machine, as if the source had it.
+#[derive(Clone, Debug)]
+pub enum Sabotage {
+    None,
+    /// Each thread skips its fence with this number.
+    SkipFence(u32),
+    /// Accesses to these words order nothing.
+    Relax(Range<Offset>),
+    /// A compare-exchange on these words does not compare.
+    SkipCompare(Range<Offset>),
+    /// These words are always zero.
+    Erase(Range<Offset>),
+}
+
+/// The metadata during one execution.
+struct Memory {
+    base: *mut u64,
+    words: HashMap<Offset, Rc<AtomicU64>>,
+    spare: Vec<Rc<AtomicU64>>,
+    sabotage: Sabotage,
+}
+
+#[derive(Default)]
+struct History {
+    fences: u32,
+    visits: HashMap<Offset, u32>,
+}
+
+thread_local! {
+    // Loom's threads all run on the test's.
+    static MEMORY: RefCell<Option<Memory>> = const { RefCell::new(None) };
+}
+
+loom::thread_local! {
+    static HISTORY: RefCell<History> = RefCell::default();
+}
+
+/// Runs `threads` with the metadata at `base`, which holds `initial` and otherwise zeros, under
+/// loom, and returns the words that they leave. Outside this, accesses go straight to memory.
+pub fn under_loom(
+    base: *mut u64,
+    initial: &[(Offset, u64)],
+    sabotage: Sabotage,
+    threads: impl FnOnce(),
+) -> Vec<(Offset, u64)> {
+    let word = |value| Rc::new(AtomicU64::new(value));
+    let words = initial
+        .iter()
+        .map(|&(offset, value)| (offset, word(value)))
+        .collect();
+    MEMORY.set(Some(Memory {
+        base,
+        words,
+        spare: (0..SPARE_WORDS).map(|_| word(0)).collect(),
+        sabotage,
+    }));
+    threads();
+    let mut words: Vec<_> = MEMORY.take().unwrap().words.into_iter().collect();
+    words.sort_by_key(|&(offset, _)| offset);
+    words
+        .iter()
+        .map(|(offset, word)| (*offset, word.load(Ordering::Relaxed)))
+        .collect()
+}
+
+/// Makes this the machine, and forgets an execution that ended in a panic.
+pub fn install() {
+    static MACHINE: Machine = Machine {
+        place,
+        clock,
+        access,
+        fence,
+        pause,
+        active,
+        collective,
+        barrier,
+        shared,
+        exit,
+    };
+    slabheap_device::machine::install(&MACHINE);
+    MEMORY.set(None);
+}
+
+unsafe extern "C-unwind" fn access(address: *mut u64, access: Access, mut order: Order) -> u64 {
+    let modelled = MEMORY.with_borrow_mut(|memory| {
+        let Memory {
+            base,
+            words,
+            spare,
+            sabotage,
+        } = memory.as_mut()?;
+        let offset = ((address.addr() - base.addr()) / size_of::<u64>()) as Offset;
+        let word = words
+            .entry(offset)
+            .or_insert_with(|| spare.pop().expect("too few spare words"));
+        Some((offset, word.clone(), sabotage.clone()))
+    });
+    let Some((offset, word, sabotage)) = modelled else {
+        // SAFETY: the heap passes a valid word, and this is the only thread.
+        let word = unsafe { &mut *address };
+        return std::mem::replace(word, access.written(*word).unwrap_or(*word));
+    };
+
+    let visits = HISTORY.with(|history| {
+        *history
+            .borrow_mut()
+            .visits
+            .entry(offset)
+            .and_modify(|n| *n += 1)
+            .or_insert(1)
+    });
+    if visits.is_multiple_of(VISITS_PER_YIELD) {
+        pause();
+    }
+    match (sabotage, access) {
+        (Sabotage::Relax(words), _) if words.contains(&offset) => order = Order::Relaxed,
+        (Sabotage::Erase(words), _) if words.contains(&offset) => return 0,
+        (Sabotage::SkipCompare(words), Access::CompareExchange(expected, new))
+            if words.contains(&offset) =>
+        {
+            perform(&word, Access::Store(new), order);
+            return expected;
+        }
+        _ => {}
+    }
+    perform(&word, access, order)
+}
+
+fn perform(word: &AtomicU64, access: Access, order: Order) -> u64 {
+    let reading = if order.acquires() {
+        Ordering::Acquire
+    } else {
+        Ordering::Relaxed
+    };
+    let ordering = match order {
+        Order::Relaxed | Order::Acquire => reading,
+        Order::Release => Ordering::Release,
+        Order::AcqRel => Ordering::AcqRel,
+    };
+    match access {
+        Access::Load => word.load(reading),
+        // Loom does not order a store with a concurrent update of the word, as coherence does.
+        Access::Store(value) | Access::Update(Update::Swap, value) => word.swap(value, ordering),
+        Access::Update(Update::Add, value) => word.fetch_add(value, ordering),
+        Access::Update(Update::And, value) => word.fetch_and(value, ordering),
+        Access::Update(Update::Or, value) => word.fetch_or(value, ordering),
+        Access::Update(Update::Min, value) => word.fetch_min(value, ordering),
+        Access::Update(Update::Max, value) => word.fetch_max(value, ordering),
+        Access::CompareExchange(expected, new) => word
+            .compare_exchange(expected, new, ordering, reading)
+            .unwrap_or_else(|found| found),
+    }
+}
+
+fn sabotage() -> Option<Sabotage> {
+    MEMORY.with_borrow(|memory| Some(memory.as_ref()?.sabotage.clone()))
+}
+
+extern "C-unwind" fn fence() {
+    let Some(sabotage) = sabotage() else { return };
+    let number = HISTORY.with(|history| {
+        let fences = &mut history.borrow_mut().fences;
+        std::mem::replace(fences, *fences + 1)
+    });
+    if !matches!(sabotage, Sabotage::SkipFence(skipped) if skipped == number) {
+        loom::sync::atomic::fence(Ordering::AcqRel);
+    }
+}
+
+extern "C-unwind" fn pause() {
+    loom::thread::yield_now();
+}
+
+extern "C-unwind" fn place() -> Place {
+    let (zero, one) = ((0, 0, 0).into(), 1.into());
+    Place {
+        thread: zero,
+        block: zero,
+        block_dim: one,
+        grid_dim: one,
+        lane: 0,
+        warp_width: 32,
+        warp_slot: 0,
+        multiprocessor: 0,
+    }
+}
+
+extern "C-unwind" fn clock() -> u64 {
+    0
+}
+
+extern "C-unwind" fn active(_: usize) -> u64 {
+    1
+}
+
+extern "C-unwind" fn collective(_: u64, operation: Collective) -> u64 {
+    match operation {
+        Collective::Sync | Collective::Peers(_) => 1,
+        Collective::Ballot(vote) => vote.into(),
+        Collective::Shuffle(value, _) => value.into(),
+    }
+}
+
+extern "C-unwind" fn barrier(value: u64) -> u64 {
+    value
+}
+
+extern "C-unwind" fn shared(_: usize, _: usize, _: usize) -> *mut u8 {
+    unreachable!("the heap uses no shared memory")
+}
+
+extern "C-unwind" fn exit() -> ! {
+    unreachable!("the heap ends no thread")
+}
