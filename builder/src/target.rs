@@ -59,6 +59,8 @@ impl Target {
                 format!("-Ctarget-cpu={processor}"),
                 // Enabled from here so that kernel crates hold no nightly attribute.
                 "-Zcrate-attr=feature(abi_gpu_kernel,repr_simd)".into(),
+                // This pass copies barriers and warp operations into both arms of a branch.
+                "-Zmir-enable-passes=-JumpThreading".into(),
                 "-Aunused_features".into(),
                 "-Aduplicate_features".into(),
             ]

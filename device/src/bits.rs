@@ -42,7 +42,8 @@ pub fn nth_set(bits: u64, mut n: u32) -> u32 {
         n -= half.count_ones();
         (half, position) = ((bits >> 32) as u32, 32);
     }
-    for width in [16, 8, 4, 2, 1] {
+    for step in 0..5 {
+let width = 16 >> step;
         let below = (half & low32(width)).count_ones();
         if n >= below {
             n -= below;
@@ -52,6 +53,15 @@ pub fn nth_set(bits: u64, mut n: u32) -> u32 {
         position = opaque(position);
     }
     position
+}
+
+/// The position of a random set bit of `bits`, which has some: the first from a random place
+/// between the lowest and the highest. That is fair enough, and far cheaper than counting.
+#[inline(always)]
+pub fn random_set(bits: u64, random: u32) -> u32 {
+    let (lowest, end) = (bits.trailing_zeros(), u64::BITS - bits.leading_zeros());
+    let from = opaque(lowest + below(random, end - lowest));
+    from + (bits >> from).trailing_zeros()
 }
 
 /// The next value of a cheap pseudo-random sequence, whose high bits are the good ones.

@@ -99,14 +99,25 @@ fn sync_threads() {
 
 #[inline(always)]
 pub fn block_broadcast(sends: bool, value: u64) -> u64 {
-    let (mailbox, received): (u32, u64);
+    /// One declaration, however often the code that uses it is copied.
+    #[inline(never)]
+    fn mailbox() -> u32 {
+        let address;
+        // SAFETY: this only declares a variable and takes its address.
+        unsafe {
+            asm!(
+                "{{ .shared .align 8 .b8 slabheap_mailbox[8]; mov.u32 {}, slabheap_mailbox; }}",
+                out(reg32) address
+            );
+        }
+        address
+    }
+
+    let mailbox = mailbox();
+    let received;
     // SAFETY: the mailbox is this block's own shared memory. The barriers keep the write before
     // the reads, and the reads before the next write.
     unsafe {
-        asm!(
-            "{{ .shared .align 8 .b8 slabheap_mailbox[8]; mov.u32 {}, slabheap_mailbox; }}",
-            out(reg32) mailbox
-        );
         if sends {
             asm!("st.shared.u64 [{}], {};", in(reg32) mailbox, in(reg64) value);
         }
