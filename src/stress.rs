@@ -117,7 +117,8 @@ impl<'a> Stress<'a> {
         } else {
             all
         };
-        let (threads_each, steps) = if self.rig.is_simulated() {
+        // A device this small is a simulation, or as slow as one.
+        let (threads_each, steps) = if self.rig.device.multiprocessors() <= 4 {
             (32, 16)
         } else {
             (512, 256)

@@ -5,7 +5,6 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use libtest_mimic::{Arguments, Trial};
-use object::{Object, ObjectSymbol};
 use slabheap::Image;
 use xshell::{Shell, cmd};
 
@@ -33,13 +32,6 @@ fn main() -> Result<ExitCode> {
     for (kernel, budget) in REGISTER_BUDGETS {
         let name = format!("{kernel}_fits_{budget}_registers");
         trials.push(trial(&name, move |ptx| fits(ptx, kernel, budget)).with_ignored_flag(no_ptxas));
-    }
-    for processor in ["gfx942", "gfx1100"] {
-        let left_out =
-            option_env!("SLABHEAP_TARGETS").is_some() && code_object(processor).is_none();
-        let name = format!("{processor}_holds_every_kernel");
-        let holds = move |ptx: &str| holds_every_kernel(ptx, processor);
-        trials.push(trial(&name, holds).with_ignored_flag(left_out));
     }
     if KERNELS.ptx().is_none() {
         trials = trials
@@ -167,29 +159,5 @@ fn fits(ptx: &str, kernel: &str, budget: u32) -> Result<()> {
     let registers = figures(" registers").with_context(|| report.clone())?;
     ensure!(registers <= budget, "{registers} registers\n{report}");
     ensure!(figures(" bytes spill") == Some(0), "spills\n{report}");
-    Ok(())
-}
-
-fn code_object(processor: &str) -> Option<&'static [u8]> {
-    let mut objects = KERNELS.amdgcn().iter();
-    objects.find_map(|&(name, code)| (name == processor).then_some(code))
-}
-
-fn holds_every_kernel(ptx: &str, processor: &str) -> Result<()> {
-    let elf = object::File::parse(code_object(processor).context("no code object")?)?;
-    let (mut kernels, mut undefined) = (Vec::new(), Vec::new());
-    for symbol in elf.dynamic_symbols() {
-        // A kernel is launched through its descriptor.
-        kernels.extend(symbol.name()?.strip_suffix(".kd"));
-        undefined.extend(symbol.is_undefined().then_some(symbol.name()?));
-    }
-    let mut expected: Vec<_> = entries(ptx).map(|(name, _)| name).collect();
-    expected.sort_unstable();
-    kernels.sort_unstable();
-    ensure!(
-        !kernels.is_empty() && kernels == expected,
-        "holds {kernels:?}, not {expected:?}"
-    );
-    ensure!(undefined.is_empty(), "would not load without {undefined:?}");
     Ok(())
 }

@@ -42,7 +42,7 @@ pub(crate) fn code_object(
         return Ok(shell.read_binary_file(object)?);
     }
 
-    let tool = |name| toolchain.llvm_tool(shell, name);
+    let tool = |name| toolchain.llvm_tool(name).map(|tool| shell.cmd(tool));
     let run = |command: Cmd| {
         let output = command.quiet().ignore_status().output()?;
         match output.status.success() {
@@ -58,11 +58,8 @@ pub(crate) fn code_object(
     shell.write_file(&support, support_text)?;
     run(tool("llvm-as")?.arg(&support).arg("-o").arg(file("ll.bc")))?;
 
-    // A function that names no processor is compiled for the linker's.
     let text = run(tool("llvm-dis")?.arg(bitcode).args(["-o", "-"]))?;
-    let named = format!(r#""target-cpu"="{ANY_PROCESSOR}""#);
-    let text = String::from_utf8_lossy(&text).replace(&named, "");
-    shell.write_file(file("kernels.ll"), text)?;
+    shell.write_file(file("kernels.ll"), adapt(&String::from_utf8_lossy(&text)))?;
     run(tool("llvm-as")?
         .arg(file("kernels.ll"))
         .arg("-o")
@@ -71,11 +68,44 @@ pub(crate) fn code_object(
     run(tool("rust-lld")?
         .args(["-flavor", "gnu", "-shared", "--no-undefined", "-Bsymbolic"])
         .args(["--lto-O2", "--lto-CGO3"])
+        // Formatting calls through pointers, for which LLVM would set no stack aside.
+        .args(["-mllvm", "--amdgpu-assume-external-call-stack-size=1024"])
         .arg(format!("--plugin-opt=mcpu={processor}"))
         .args([kernels, file("ll.bc")])
         .arg("-o")
         .arg(&object))?;
     Ok(shell.read_binary_file(object)?)
+}
+
+/// Makes the edits to rustc's IR that rustc cannot be asked for.
+fn adapt(ir: &str) -> String {
+    // A function that names no processor is compiled for the linker's. Matrix accumulators are
+    // ruled out, or a kernel with indirect calls would reserve more registers than a block has.
+    let named = format!(r#""target-cpu"="{ANY_PROCESSOR}""#);
+    let ir = ir.replace(&named, r#""amdgpu-agpr-alloc"="0""#);
+    let (mut code, mut arrays) = (String::new(), String::new());
+    for (number, line) in ir.lines().enumerate() {
+        if let Some((result, size, align)) = shared_array(line) {
+            arrays += &format!(
+                "@shared.{number} = internal addrspace(3) global [{size} x i8] poison, align {align}\n"
+            );
+            code += &format!("{result} = addrspacecast ptr addrspace(3) @shared.{number} to ptr\n");
+        } else if !line.contains("call void @llvm.assume(") {
+            // Assumptions have served by now, and one about a local keeps it in scratch memory.
+            code.extend([line, "\n"]);
+        }
+    }
+    code + &arrays
+}
+
+/// The parts of `result = call @slabheap_shared(size, align, ..)`, which asks for an array in the
+/// local data share.
+fn shared_array(line: &str) -> Option<(&str, &str, &str)> {
+    let (call, arguments) = line.split_once("@slabheap_shared(")?;
+    let mut values = arguments
+        .split(',')
+        .filter_map(|argument| argument.rsplit(' ').next());
+    Some((call.split_once(" = ")?.0, values.next()?, values.next()?))
 }
 
 /// [`SUPPORT`], with the parts that are repeated or that depend on the processor.

@@ -15,6 +15,18 @@ pub fn cache_dir() -> Result<PathBuf> {
         .join("slabheap"))
 }
 
+/// Installs ROCm's HIP runtime into `hip-runtime` in the [cache](cache_dir), unless it is there.
+/// It loads with no GPU, so tests can look for their symbols in it.
+pub fn set_up_hip_runtime() -> Result<()> {
+    match cache_dir()?
+        .join("hip-runtime/lib/libamdhip64.so.6")
+        .exists()
+    {
+        true => Ok(()),
+        false => install_from_conda_forge("hip-runtime", &["hip-runtime-amd=6.3"]),
+    }
+}
+
 /// Installs conda-forge `packages` with micromamba into the directory `name` of the cache, after
 /// saying so on stderr.
 pub(crate) fn install_from_conda_forge(name: &str, packages: &[&str]) -> Result<()> {

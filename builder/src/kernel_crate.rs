@@ -30,12 +30,21 @@ pub struct KernelCrate {
 /// returns the image. This is for a test program, not a build script. Builds that share `work_dir`
 /// share their dependencies.
 pub fn compile_tests(dir: &Path, target: &Target, work_dir: &Path) -> Result<Vec<u8>> {
+    compile_one(dir, target, work_dir, true)
+}
+
+/// As [`compile_tests`], without the kernel tests.
+pub fn compile_image(dir: &Path, target: &Target, work_dir: &Path) -> Result<Vec<u8>> {
+    compile_one(dir, target, work_dir, false)
+}
+
+fn compile_one(dir: &Path, target: &Target, work_dir: &Path, with_tests: bool) -> Result<Vec<u8>> {
     let toolchain = match target {
         Target::Cpu => Toolchain::host()?,
         _ => Toolchain::find()?.ok_or(Error::NotSetUp)?,
     };
     let kernels = KernelCrate {
-        with_tests: true,
+        with_tests,
         ..KernelCrate::open(dir)?
     };
     let mut compiled = kernels.compile(&toolchain, slice::from_ref(target), work_dir)?;

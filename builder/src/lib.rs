@@ -25,8 +25,8 @@ mod target;
 mod toolchain;
 
 pub use error::{Error, Result};
-pub use install::cache_dir;
-pub use kernel_crate::compile_tests;
+pub use install::{cache_dir, set_up_hip_runtime};
+pub use kernel_crate::{compile_image, compile_tests};
 pub use ptxas::{find_ptxas, set_up_ptxas};
 pub use script::{compile, compile_ptx};
 pub use target::Target;

@@ -76,10 +76,10 @@ impl Toolchain {
     }
 
     /// One of the LLVM tools that come with it, such as `llvm-objdump`.
-    pub fn llvm_tool<'a>(&self, shell: &'a Shell, name: &str) -> Result<Cmd<'a>> {
-        let rustc = self.program("rustc");
+    pub fn llvm_tool(&self, name: &str) -> Result<PathBuf> {
+        let (shell, rustc) = (Shell::new()?, self.program("rustc"));
         let libraries = PathBuf::from(cmd!(shell, "{rustc} --print target-libdir").read()?);
-        Ok(shell.cmd(libraries.with_file_name("bin").join(name)))
+        Ok(libraries.with_file_name("bin").join(name))
     }
 
     /// `cargo SUBCOMMAND` for `target` as an image is compiled, with its products in `build_dir`.
@@ -143,8 +143,8 @@ impl Toolchain {
                 .read()
                 .is_ok_and(|version| version.starts_with(&wanted) && !version.contains("nightly"))
             && self
-                .llvm_tool(shell, "llvm-as")
-                .is_ok_and(|tool| tool.arg("--version").read().is_ok())
+                .llvm_tool("llvm-as")
+                .is_ok_and(|tool| cmd!(shell, "{tool} --version").read().is_ok())
     }
 
     /// Names each program by its path, so that no rustup override applies.

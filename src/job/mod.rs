@@ -81,7 +81,7 @@ pub fn run(device: &Device, options: &Options, report: &mut Report) -> Result<()
         "arena, heap",
         outcome,
     )?;
-    let grid = if rig.is_simulated() { 32 } else { 1024 };
+    let grid = (8 * device.multiprocessors()).min(1024);
     let shape = Shape { block: 256, grid };
     record(
         "mixed sizes per thread",

@@ -74,7 +74,12 @@ fn bad_images_and_names_are_refused(device: &Device) -> Result<()> {
     if device.backend() == Backend::Cpu {
         ensure_refused!(device.load(&damaged), Error::Simulation(_));
     } else {
-        ensure_refused!(device.load(&damaged), Error::Compile { ref log, .. } if log.contains("line 4"));
+        match device.backend() {
+            Backend::Hip => ensure_refused!(device.load(&damaged), Error::NoCodeFor(_)),
+            _ => {
+                ensure_refused!(device.load(&damaged), Error::Compile { ref log, .. } if log.contains("line 4"))
+            }
+        }
         ensure_refused!(device.load(&empty), Error::NoGpuCode);
     }
     Ok(())

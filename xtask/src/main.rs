@@ -51,6 +51,9 @@ fn main() -> Result<ExitCode> {
             if let Err(error) = slabheap_build::set_up_ptxas() {
                 eprintln!("warning: the tests that need ptxas will be ignored: {error}");
             }
+            if let Err(error) = slabheap_build::set_up_hip_runtime() {
+                eprintln!("warning: the test of the real HIP runtime will be ignored: {error}");
+            }
             cmd!(shell, "cargo test --workspace --no-fail-fast {args...}").run()?;
         }
         Task::Lint => lint::check_all(&shell, &toolchain, &target_dir(&shell)?)?,

@@ -13,7 +13,7 @@ use crate::atomic::{Order, Update};
 // SAFETY: the signatures are those of the builder's IR, and LLVM's.
 unsafe extern "C" {
     safe fn slabheap_has_chiplets() -> bool;
-    safe fn slabheap_block_mailbox() -> *mut u64;
+    pub safe fn slabheap_block_mailbox() -> *mut u64;
     safe fn slabheap_block_acquire();
     safe fn slabheap_block_release();
 

@@ -1,5 +1,10 @@
 //! What the runtime needs of AMD GPUs.
 
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::arch::{slabheap_block_mailbox, sync_threads};
+
 /// Ends the whole wave.
 #[inline(always)]
 pub fn exit() -> ! {
@@ -13,14 +18,31 @@ pub fn trap() -> ! {
 
 #[inline(always)]
 pub fn sync_threads_intact() -> bool {
-    crate::arch::sync_threads();
+    sync_threads();
     false
 }
 
-pub fn sync_threads_count(_: bool) -> u32 {
-    panic!("barriers that count are not supported on AMD GPUs")
+#[inline(always)]
+pub fn sync_threads_count(vote: bool) -> u32 {
+    // SAFETY: the mailbox is the block's, and barriers keep these accesses from its other uses.
+    let count = unsafe { AtomicU64::from_ptr(slabheap_block_mailbox()) };
+    // Every thread clears it, since any one may have ended.
+    count.store(0, Relaxed);
+    sync_threads();
+    count.fetch_add(vote.into(), Relaxed);
+    sync_threads();
+    let votes = count.load(Relaxed);
+    sync_threads();
+    votes as u32
 }
 
-pub fn shared<T>(_: *const u8) -> *mut T {
-    panic!("shared memory is not supported on AMD GPUs")
+/// The builder replaces each copy of this call with an array of its own, so its caller is never
+/// inlined. Naming the `site` keeps LLVM from merging two callers.
+#[inline(always)]
+pub fn shared<T>(site: *const u8) -> *mut T {
+    // SAFETY: the signature is the one that the builder looks for.
+    unsafe extern "C" {
+        safe fn slabheap_shared(size: usize, align: usize, site: *const u8) -> *mut u8;
+    }
+    slabheap_shared(size_of::<T>(), align_of::<T>(), site).cast()
 }

@@ -102,18 +102,15 @@ macro_rules! call {
 }
 pub(super) use call;
 
-/// The libraries of a back end, best first.
+/// The libraries of a back end, best first. That of ROCm 5 is looked for only to be refused.
 const fn libraries(backend: Backend) -> &'static [&'static str] {
     match (backend, cfg!(windows)) {
-        (Backend::Hip, false) => &["libamdhip64.so.7", "libamdhip64.so.6", ROCM_5],
+        (Backend::Hip, false) => &["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5"],
         (Backend::Hip, true) => &["amdhip64_7.dll", "amdhip64_6.dll"],
         (_, false) => &["libcuda.so.1"],
         (_, true) => &["nvcuda.dll"],
     }
 }
-
-/// Looked for only to be refused: it numbers the types of memory differently.
-const ROCM_5: &str = "libamdhip64.so.5";
 
 impl Api {
     /// The initialised driver of a GPU back end. It stays loaded for the life of the process.
@@ -133,6 +130,9 @@ impl Api {
 
         // A driver that has begun to start may have threads running its code, so it is never closed.
         let library = Box::leak(Box::new(load(backend)?));
+        if backend == Backend::Hip && is_older_than_rocm_6(library) {
+            return Err(broken("it is too old: install ROCm 6 or 7".into()));
+        }
         let api = Self::bind(library, backend).map_err(|error| broken(loader_message(&error)))?;
 
         // SAFETY: 0 is the only valid flag.
@@ -226,6 +226,12 @@ fn loader_message(error: &libloading::Error) -> String {
         .to_string()
 }
 
+/// Older runtimes lack calls, and number the types of memory differently.
+fn is_older_than_rocm_6(library: &Library) -> bool {
+    // SAFETY: the symbol is not used.
+    unsafe { library.get::<*const ()>("hipGetDevicePropertiesR0600") }.is_err()
+}
+
 /// Opens the first of a back end's libraries that is installed.
 fn load(backend: Backend) -> Result<Library> {
     let broken = |reason| Err(Error::BrokenDriver { backend, reason });
@@ -233,9 +239,6 @@ fn load(backend: Backend) -> Result<Library> {
     for &name in libraries(backend) {
         // SAFETY: the vendor's library has no preconditions for loading.
         let reason = match unsafe { Library::new(name) } {
-            Ok(_) if name == ROCM_5 => {
-                return broken(format!("{name} is of ROCm 5: install ROCm 6 or 7"));
-            }
             Ok(library) => return Ok(library),
             Err(error) => loader_message(&error),
         };
@@ -244,8 +247,8 @@ fn load(backend: Backend) -> Result<Library> {
         if cfg!(all(target_os = "linux", target_env = "gnu")) && !reason.starts_with(name) {
             return broken(reason);
         }
-        reasons.extend((name != ROCM_5).then_some(reason));
+        reasons.push(reason);
     }
-    let reason = reasons.join(", ");
+    let reason = reasons.swap_remove(0);
     Err(Error::BackendAbsent { backend, reason })
 }

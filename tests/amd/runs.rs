@@ -1,0 +1,189 @@
+//! Runs `slabheap --backend hip` as a user does.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::{env, fs};
+
+use anyhow::{Result, ensure};
+use serde_json::Value;
+use tempfile::TempDir;
+use xshell::{Shell, cmd};
+
+use crate::beside::amdgpu_device_libs_takes_the_heap;
+use crate::{Bench, Test, tests};
+
+/// For each target.
+pub const TESTS: &[Test] = tests![main_job, mixed, churn, stress];
+
+/// For gfx942 alone: these are about the host's side, or about the interpreter itself.
+pub const ONCE: &[Test] = tests![
+    check_passes_with_nothing_skipped,
+    check_skips_advice_on_rocm_6_without_hmm,
+    rocm_5_is_refused,
+    a_missing_target_is_named,
+    a_wrong_lane_number_is_caught,
+    an_unknown_instruction_is_an_error,
+    amdgpu_device_libs_takes_the_heap,
+];
+
+/// The name that is tried first, so that no installed runtime takes our library's place.
+const LIBRARY: &str = "libamdhip64.so.7";
+
+struct Outcome {
+    status: Option<i32>,
+    rows: Vec<Value>,
+    stderr: String,
+}
+
+type Variables = Vec<(&'static str, OsString)>;
+
+fn slabheap(variables: Variables, arguments: &str) -> Result<Outcome> {
+    let (shell, binary) = (Shell::new()?, env!("CARGO_BIN_EXE_slabheap"));
+    let output = cmd!(shell, "{binary} --backend hip --json")
+        .args(arguments.split_whitespace())
+        .envs(variables)
+        .ignore_status()
+        .output()?;
+    let rows = serde_json::Deserializer::from_slice(&output.stdout).into_iter();
+    Ok(Outcome {
+        status: output.status.code(),
+        rows: rows.collect::<Result<_, _>>()?,
+        stderr: String::from_utf8(output.stderr)?,
+    })
+}
+
+/// The environment in which a process finds the stand-in runtime.
+pub struct StandIn {
+    pub dir: TempDir,
+    pub variables: Variables,
+}
+
+impl StandIn {
+    pub fn new(bench: &Bench) -> Result<Self> {
+        let dir = tempfile::tempdir()?;
+        let built = env::current_exe()?.with_file_name("libslabheap_hip_stand_in.so");
+        fs::copy(built, dir.path().join(LIBRARY))?;
+        let variables = vec![
+            ("LD_LIBRARY_PATH", dir.path().into()),
+            ("STAND_IN_OBJDUMP", bench.objdump.clone().into()),
+            ("STAND_IN_PROCESSOR", bench.target.processor.into()),
+        ];
+        Ok(Self { dir, variables })
+    }
+}
+
+/// Runs on the stand-in runtime, with some of its settings changed.
+fn interpreted(
+    bench: &Bench,
+    settings: &[(&'static str, &str)],
+    arguments: &str,
+) -> Result<Outcome> {
+    let StandIn {
+        dir: _dir,
+        mut variables,
+    } = StandIn::new(bench)?;
+    variables.extend(settings.iter().map(|&(name, value)| (name, value.into())));
+    slabheap(variables, arguments)
+}
+
+impl Outcome {
+    fn passed(self) -> Result<Vec<Value>> {
+        ensure!(
+            self.status == Some(0) && !self.rows.is_empty(),
+            "status {:?}: {}",
+            self.status,
+            self.stderr
+        );
+        Ok(self.rows)
+    }
+
+    fn failed(self, status: i32, cause: &str) -> Result<()> {
+        ensure!(
+            self.status == Some(status) && self.stderr.contains(cause),
+            "status {:?}: {}",
+            self.status,
+            self.stderr
+        );
+        Ok(())
+    }
+}
+
+fn passes(bench: &Bench, arguments: &str) -> Result<()> {
+    interpreted(bench, &[], arguments)?.passed().map(drop)
+}
+
+fn main_job(bench: &Bench) -> Result<()> {
+    passes(bench, "")
+}
+
+const MIXED: &str = "bench mixed --threads 3000 --heap 16MiB --rounds 1";
+
+fn mixed(bench: &Bench) -> Result<()> {
+    passes(bench, MIXED)
+}
+
+fn churn(bench: &Bench) -> Result<()> {
+    passes(
+        bench,
+        "bench churn --threads 500 --block 100 --heap 8MiB --rounds 1",
+    )
+}
+
+/// The heap is small enough to run out, which takes requests down every path.
+fn stress(bench: &Bench) -> Result<()> {
+    passes(bench, "stress --heap 1MiB --operations 20000")
+}
+
+fn check_passes_with_nothing_skipped(bench: &Bench) -> Result<()> {
+    let rows = interpreted(bench, &[], "check")?.passed()?;
+    ensure!(
+        rows.iter().any(|row| row["suite"] == "kokkos"),
+        "Kokkos' test did not run"
+    );
+    let other = rows.iter().find(|row| row["status"] != "pass");
+    ensure!(other.is_none(), "{other:?}");
+    Ok(())
+}
+
+fn check_skips_advice_on_rocm_6_without_hmm(bench: &Bench) -> Result<()> {
+    let settings = [("STAND_IN_VERSION", "60032830"), ("STAND_IN_HMM", "false")];
+    let mut rows = interpreted(bench, &settings, "check")?.passed()?;
+    rows.retain(|row| row["suite"] == "hip-advice");
+    ensure!(
+        !rows.is_empty() && rows.iter().all(|row| row["status"] == "skipped"),
+        "{rows:?}"
+    );
+    Ok(())
+}
+
+fn rocm_5_is_refused(_: &Bench) -> Result<()> {
+    // Any library that lacks what ROCm 6 added will do.
+    let dir = tempfile::tempdir()?;
+    fs::write(dir.path().join(LIBRARY), crate::KERNELS.cpu())?;
+    slabheap(vec![("LD_LIBRARY_PATH", dir.path().into())], "")?.failed(2, "ROCm 6 or 7")
+}
+
+fn a_missing_target_is_named(bench: &Bench) -> Result<()> {
+    let settings = [("STAND_IN_PROCESSOR", "gfx908")];
+    interpreted(bench, &settings, "")?.failed(2, "SLABHEAP_TARGETS=gfx908")
+}
+
+/// As if `arch::lane` took waves to have 32 lanes.
+fn a_wrong_lane_number_is_caught(bench: &Bench) -> Result<()> {
+    let settings = [("STAND_IN_FAULT", "v_mbcnt_hi_u32_b32=>v_and_b32")];
+    interpreted(bench, &settings, MIXED)?.failed(1, "error")
+}
+
+fn an_unknown_instruction_is_an_error(bench: &Bench) -> Result<()> {
+    let settings = [("STAND_IN_FAULT", "s_endpgm=>s_unheard_of")];
+    interpreted(bench, &settings, MIXED)?.failed(1, "`s_unheard_of`: unknown instruction")
+}
+
+/// The answer comes after every symbol has been found.
+pub fn real_runtime(libraries: &Path) -> Result<()> {
+    let variables = vec![
+        ("LD_LIBRARY_PATH", libraries.into()),
+        ("HIP_VISIBLE_DEVICES", "-1".into()),
+    ];
+    slabheap(variables, "")?.failed(2, "hipErrorNoDevice")
+}

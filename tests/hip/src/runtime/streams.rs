@@ -1,0 +1,111 @@
+//! Streams, events and graphs.
+
+use std::ffi::{c_int, c_uint};
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::Error::{InvalidHandle, InvalidValue, LaunchFailure, NotReady};
+use super::{Answer, Handle, Runtime, put, require};
+
+pub type Work = Arc<dyn Fn(&mut Runtime) + Send + Sync>;
+
+#[derive(Default)]
+pub struct Stream {
+    /// How many more queries are told that work remains.
+    busy: u32,
+    capture: Option<Vec<Work>>,
+}
+
+impl Runtime {
+    pub fn stream(&mut self, stream: Handle) -> Answer<&mut Stream> {
+        self.streams.get_mut(&stream).ok_or(InvalidHandle)
+    }
+
+    pub fn queue(
+        &mut self,
+        stream: Handle,
+        work: impl Fn(&mut Runtime) + Send + Sync + 'static,
+    ) -> Answer {
+        let stream = self.stream(stream)?;
+        if let Some(graph) = &mut stream.capture {
+            graph.push(Arc::new(work));
+        } else {
+            stream.busy = 100;
+            work(self);
+        }
+        Ok(())
+    }
+
+    fn wait_for_all(&mut self) -> Answer {
+        self.streams.values_mut().for_each(|stream| stream.busy = 0);
+        require(!self.faulted, LaunchFailure)
+    }
+
+    fn recorded(&self, event: Handle) -> Answer<Instant> {
+        self.events
+            .get(&event)
+            .copied()
+            .flatten()
+            .ok_or(InvalidHandle)
+    }
+}
+
+calls! {
+    runtime;
+    fn hipDeviceSynchronize() { runtime.wait_for_all()? }
+
+    fn hipStreamCreateWithFlags(stream: *mut Handle, flags: c_uint) {
+        require(flags <= 1, InvalidValue)?;
+        put(stream, runtime.new_handle())?;
+        runtime.streams.insert(*stream, Stream::default())
+    }
+    fn hipStreamSynchronize(stream: Handle) {
+        runtime.stream(stream)?.busy = 0;
+        require(!runtime.faulted, LaunchFailure)?
+    }
+    fn hipStreamQuery(stream: Handle) {
+        let stream = runtime.stream(stream)?;
+        stream.busy = stream.busy.saturating_sub(1);
+        require(stream.busy == 0, NotReady)?
+    }
+    fn hipStreamWaitEvent(stream: Handle, event: Handle, flags: c_uint) {
+        runtime.stream(stream)?;
+        require(runtime.events.contains_key(&event), InvalidHandle)?
+    }
+    fn hipStreamDestroy(stream: Handle) { runtime.streams.remove(&stream).ok_or(InvalidHandle)? }
+
+    fn hipEventCreateWithFlags(event: *mut Handle, flags: c_uint) {
+        put(event, runtime.new_handle())?;
+        runtime.events.insert(*event, None)
+    }
+    fn hipEventRecord(event: Handle, stream: Handle) {
+        runtime.stream(stream)?;
+        *runtime.events.get_mut(&event).ok_or(InvalidHandle)? = Some(Instant::now())
+    }
+    fn hipEventSynchronize(event: Handle) {
+        require(runtime.events.contains_key(&event), InvalidHandle)?;
+        runtime.wait_for_all()?
+    }
+    fn hipEventElapsedTime(milliseconds: *mut f32, start: Handle, end: Handle) {
+        put(milliseconds, (runtime.recorded(end)? - runtime.recorded(start)?).as_secs_f32() * 1e3)?
+    }
+    fn hipEventDestroy(event: Handle) { runtime.events.remove(&event).ok_or(InvalidHandle)? }
+
+    fn hipStreamBeginCapture(stream: Handle, mode: c_int) { runtime.stream(stream)?.capture = Some(Vec::new()) }
+    fn hipStreamEndCapture(stream: Handle, graph: *mut Handle) {
+        let steps = runtime.stream(stream)?.capture.take().ok_or(InvalidValue)?;
+        put(graph, runtime.new_handle())?;
+        runtime.graphs.insert(*graph, steps)
+    }
+    fn hipGraphInstantiateWithFlags(executable: *mut Handle, graph: Handle, flags: u64) {
+        let steps = runtime.graphs.get(&graph).ok_or(InvalidValue)?.clone();
+        put(executable, runtime.new_handle())?;
+        runtime.graphs.insert(*executable, steps)
+    }
+    fn hipGraphLaunch(executable: Handle, stream: Handle) {
+        let steps = runtime.graphs.get(&executable).ok_or(InvalidValue)?.clone();
+        runtime.queue(stream, move |runtime| steps.iter().for_each(|step| step(runtime)))?
+    }
+    fn hipGraphDestroy(graph: Handle) { runtime.graphs.remove(&graph).ok_or(InvalidValue)? }
+    fn hipGraphExecDestroy(executable: Handle) { runtime.graphs.remove(&executable).ok_or(InvalidValue)? }
+}
