@@ -43,7 +43,7 @@ pub fn nth_set(bits: u64, mut n: u32) -> u32 {
         (half, position) = ((bits >> 32) as u32, 32);
     }
     for step in 0..5 {
-let width = 16 >> step;
+        let width = 16 >> step;
         let below = (half & low32(width)).count_ones();
         if n >= below {
             n -= below;

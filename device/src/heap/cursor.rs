@@ -10,8 +10,10 @@ use crate::bits::span32;
 use crate::layout::{Class, Cursor, GRANULE, Row, WAYS};
 use crate::{Warp, thread};
 
-/// Bytes that a group must exceed to be a torrent.
-const TORRENT: u32 = 16 << 10;
+/// A group of this many lanes is a crowd...
+const CROWD: u32 = 16;
+/// ...and a torrent if each asks for more than this many bytes.
+const TORRENT_SIZE: u32 = 512;
 /// Shards between the ways of a multiprocessor: about as many as a large GPU has multiprocessors.
 const WAY_SPACING: u32 = 128;
 
@@ -87,13 +89,7 @@ impl Heap {
             .peers(if want { number } else { Class::COUNT })
             .and(warp.peers64(self.metadata as u64));
         let (lanes, rank) = (group.count(), group.rank());
-        let way = if Self::is_torrent(class, lanes) {
-            opaque(thread::thread_idx().x) & ((WAYS - 1) * 32)
-        } else {
-            0
-        };
-        let shard = thread::multiprocessor().wrapping_add(way * (WAY_SPACING / 32))
-            & (self.layout.shards() - 1);
+        let shard = self.shard(class, lanes);
         let (word, tickets) = (
             self.word(self.layout.numbered_cursor(shard, number))
                 .settled(),
@@ -143,9 +139,48 @@ impl Heap {
         draw
     }
 
-    /// Whether such a group empties a cursor so fast that its multiprocessor uses several.
+    /// A multiprocessor has one cursor per class, but several for a torrent, and it shares those
+    /// of the long slabs, which would otherwise strand much of the heap.
     #[inline(always)]
-    pub(super) fn is_torrent(class: Class, lanes: u32) -> bool {
-        class.granules().wrapping_mul(lanes) > TORRENT / GRANULE as u32
+    fn shard(&self, class: Class, lanes: u32) -> u32 {
+        let way = if Self::is_torrent(class, lanes) {
+            opaque(thread::thread_idx().x) & ((WAYS - 1) * 32)
+        } else {
+            0
+        };
+        let own = thread::multiprocessor().wrapping_add(way * (WAY_SPACING / 32))
+            & (self.layout.shards() - 1);
+        own >> self.sharing_shift(class, lanes)
+    }
+
+    /// How many cursors such groups spread over.
+    #[inline(always)]
+    pub(super) fn cursors_in_use(&self, class: Class, lanes: u32) -> u32 {
+        let ways = if Self::is_torrent(class, lanes) {
+            WAYS
+        } else {
+            1
+        };
+        (self
+            .layout
+            .shards()
+            .min(self.layout.multiprocessors() * ways)
+            >> self.sharing_shift(class, lanes))
+        .max(1)
+    }
+
+    /// Whether such a group empties a cursor very fast.
+    #[inline(always)]
+    fn is_torrent(class: Class, lanes: u32) -> bool {
+        (lanes >= CROWD) & (class.granules() > TORRENT_SIZE / GRANULE as u32)
+    }
+
+    #[inline(always)]
+    fn sharing_shift(&self, class: Class, lanes: u32) -> u32 {
+        if self.layout.fits_a_page(class) | (lanes >= CROWD) {
+            0
+        } else {
+            4
+        }
     }
 }

@@ -6,12 +6,15 @@ use super::Heap;
 use super::request::{Progress, Step, Turn};
 use crate::arch::{self, divide_small, opaque};
 use crate::atomic::Order::{Acquire, Relaxed};
-use crate::bits::{below, nth_set, scramble};
+use crate::bits::{below, nth_set, random_set, scramble};
 use crate::layout::{Class, Cursor, HOLE_COUNT_PARTS, Page, Row, Tally, Verdict, control};
 use crate::{Lanes, Warp, thread};
 
 /// After this many tries for a hole, a lane turns to the pool.
 const HOLE_TRIES: u32 = 4;
+
+/// The rows that a lane visits in one try, unless covering the slab takes more.
+const ROW_VISITS: u32 = 4;
 
 /// A hole that a lane has taken, and what that did to its row, in one register.
 #[derive(Clone, Copy)]
@@ -46,7 +49,7 @@ impl Heap {
             #[inline(always)]
             |bits, _| {
                 random = scramble(random);
-                nth_set(bits, below(random, bits.count_ones()))
+                random_set(bits, random)
             },
         )
     }
@@ -65,8 +68,8 @@ impl Heap {
     /// needs few round trips however sparse the holes are.
     #[inline(always)]
     pub(super) fn try_for_hole(&self, warp: Warp, class: Class, progress: Progress) -> Turn {
-        // About a quarter of a page's slots is as many lanes as one slab can be expected to serve.
-        let party = (self.layout.slab_slots(class, 1) / 4).max(1);
+        // As many lanes as a slab can serve even if few of its slots are holes.
+        let party = (self.layout.slab_slots(class, 1) / 16).max(1);
         let random = warp.shuffle(Self::seed(), warp.lanes().leader());
         let random = scramble(random ^ class.granules() << 8 ^ divide_small(Warp::lane(), party));
         let node = self.random_node(class, random);
@@ -114,17 +117,18 @@ impl Heap {
         }
     }
 
-    /// The group covers every row, and each lane gets a second one if its first has no hole.
+    /// The group covers every row, and each lane gets a few more if its first has no hole.
     #[inline(always)]
     fn take_hole_in_slab(&self, page: u32, slots: u32, group: Lanes, random: u32) -> Taken {
-        let mut step = group.rank();
+        let mut visit = 0;
         loop {
             let (rows, lanes) = (opaque(slots).div_ceil(Row::SLOTS), group.count());
-            if step >= rows.max(lanes) + lanes {
+            if visit * lanes >= rows && visit >= rows.min(ROW_VISITS) {
                 return Taken::NONE;
             }
-            let place =
-                below(opaque(random), rows) + step + u32::from(step >= lanes && rows <= lanes);
+            let place = below(opaque(random), rows)
+                + group.rank()
+                + visit * if lanes < rows { lanes } else { 1 };
             let laps = divide_small(place, rows);
             let row = place - laps * rows;
             // Lanes that share a row are on different laps, so they go for different holes.
@@ -153,7 +157,7 @@ impl Heap {
                     return Taken(Taken::SOME | last | first | (row * Row::SLOTS + bit));
                 }
             }
-            step += group.count();
+            visit += 1;
         }
     }
 

@@ -3,17 +3,18 @@
 //! Everything is inlined, so that a handle passed as a kernel parameter stays in constant memory
 //! and costs no registers.
 
+mod bottom;
 mod cursor;
 mod free;
 mod holes;
 mod index;
-mod large;
 mod pages;
 mod pool;
 mod refill;
 mod request;
 mod slab;
 mod sweep;
+mod top;
 
 use core::hint::cold_path;
 use core::ptr::null_mut;

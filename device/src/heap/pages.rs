@@ -4,13 +4,12 @@ use core::hint::cold_path;
 use core::ptr::null_mut;
 
 use super::Heap;
-use super::pool::{Run, round_down};
-use super::refill::BY_INDEX;
+use super::pool::Run;
 use super::request::{Need, Progress, Step, Turn};
+use super::top::BY_INDEX;
 use crate::Warp;
 use crate::arch::opaque;
 use crate::atomic::Order::Relaxed;
-use crate::bits::Maybe;
 use crate::layout::{Role, Verdict, control};
 
 /// The try that scans the whole pool for a regular place. Earlier ones look near a hint.
@@ -18,10 +17,8 @@ pub(super) const WHOLE_POOL: u32 = 8;
 /// The try, made only after a sweep, that accepts any place.
 pub(super) const ANYWHERE: u32 = 9;
 
-/// The rover's range is checked each time that it has gone this many pages.
+/// A rover's range is checked each time that it has gone this many pages.
 const ROVER_LEG: u32 = 128;
-/// A first try for up to this many pages claims them without a look.
-const TRUSTED_PAGES: u32 = 16;
 
 /// All that a try needs to know, fetched at once so that it costs a single round trip.
 #[derive(Clone, Copy, Default)]
@@ -39,9 +36,20 @@ struct Outlook {
 
 /// How a try went.
 #[derive(Clone, Copy)]
-struct Attempt {
-    taken: Run,
-    next: Progress,
+pub(super) struct Attempt {
+    pub taken: Run,
+    pub next: Progress,
+}
+
+impl Attempt {
+    /// A run that `is_private` becomes the lane's own block, and any other goes to its cursor.
+    #[inline(always)]
+    pub fn won(taken: Run, progress: Progress, is_private: bool) -> Self {
+        Self {
+            taken,
+            next: progress.then(if is_private { Step::Finish } else { Step::Draw }),
+        }
+    }
 }
 
 impl Heap {
@@ -123,7 +131,7 @@ impl Heap {
         self.leave_gate(warp, taken.len != 0);
         if next.has(Progress::CHECKS_ROVER) {
             cold_path();
-            self.wrap_slab_rover();
+            self.wrap_rover(self.is_long(need));
         }
 
         (
@@ -136,27 +144,34 @@ impl Heap {
         )
     }
 
+    /// Whether the request's pages come from the bottom of the heap.
+    #[inline(always)]
+    fn is_long(&self, need: Need) -> bool {
+        self.layout.is_long(need.role.opaque())
+    }
+
     #[inline(always)]
     fn outlook(&self, need: Need, progress: Progress) -> Outlook {
+        let pages = need.role.opaque().pages();
         let mut outlook = Outlook {
-            len: need.role.opaque().pages(),
+            len: pages,
+            slab_pages: pages,
             ..Outlook::default()
         };
-        let mut rover = control::LARGE_ROVER;
         if let Some(class) = need.class() {
             outlook.slab_pages = self.slab_pages(class);
-            outlook.len = if progress.tries() == ANYWHERE {
-                outlook.slab_pages
-            } else {
-                self.pages_wanted(class, outlook.slab_pages, progress.lanes())
-            };
+            outlook.len = self.pages_wanted(class, outlook.slab_pages, progress.lanes());
             outlook.with_holes = self
                 .word(self.layout.hole_count(class, progress.shard()))
                 .load(Relaxed) as i32;
-            rover = control::SLAB_ROVER;
         }
         outlook.verdict = self.word(control::VERDICT).load(Relaxed) as u32;
         outlook.free_pages = self.free_pages();
+        let rover = if self.is_long(need) {
+            control::BOTTOM_ROVER
+        } else {
+            control::TOP_ROVER
+        };
         let step = if progress.tries() < BY_INDEX {
             outlook.len
         } else {
@@ -172,127 +187,93 @@ impl Heap {
             taken: Run::NONE,
             next,
         };
-        let is_hopeless =
-            Verdict(opaque(outlook.verdict).into()).rules_out(self.fewest_pages(need));
-        let ticket = outlook.ticket.min(self.layout.pages().into()) as u32;
-        let search = if let Some(class) = need.class() {
+        if Verdict(opaque(outlook.verdict).into()).rules_out(self.fewest_pages(need)) {
+            cold_path();
+            return without_pages(progress.then(if need.class().is_some() {
+                Step::Draw
+            } else {
+                Step::Finish
+            }));
+        }
+        let ticket = opaque(outlook.ticket.min(self.layout.pages().into()) as u32);
+        if ticket % ROVER_LEG + outlook.len >= ROVER_LEG || ticket == self.layout.pages() {
+            progress = progress.with(Progress::CHECKS_ROVER);
+        }
+        let mut len = outlook.len;
+        if let Some(class) = need.class() {
             let is_roomy = outlook.free_pages * 2 > self.layout.pages() as i32;
-            let prefers_holes = progress.tries() == 0
+            if is_roomy {
+                progress = progress.with(Progress::ROOMY);
+            } else if outlook.free_pages > 0 {
+                cold_path();
+                len = self.pages_afforded(
+                    len,
+                    outlook.slab_pages,
+                    progress.lanes(),
+                    outlook.free_pages as u32,
+                );
+            } else {
+                cold_path();
+                return without_pages(self.give_up(need, progress));
+            }
+            if progress.tries() == 0
                 && !progress.has(Progress::SPURNED)
-                && self.prefers_holes(class, progress.lanes(), is_roomy, outlook.with_holes);
-            if is_hopeless || prefers_holes {
+                && self.prefers_holes(class, progress.lanes(), is_roomy, outlook.with_holes)
+            {
                 cold_path();
                 return without_pages(progress.then(Step::Draw));
             }
-            if outlook.free_pages <= 0 {
-                cold_path();
-                return without_pages(Self::give_up(need, progress));
-            }
-            if is_roomy {
-                progress = progress.with(Progress::ROOMY);
-            }
-            if ticket % ROVER_LEG + outlook.len >= ROVER_LEG || ticket == self.layout.pages() {
-                progress = progress.with(Progress::CHECKS_ROVER);
-            }
-            self.slab_search(
-                class,
-                outlook.slab_pages,
-                outlook.len,
-                ticket,
-                progress.tries(),
-            )
-        } else if is_hopeless {
-            return without_pages(progress.then(Step::Finish));
-        } else {
-            cold_path();
-            self.large_search(need, ticket, progress.tries())
-        };
-
-        // A short run is likely to be free where its ticket says, and then looking is a waste.
-        let start = if progress.tries() == 0
-            && search.unit == 1
-            && outlook.len <= TRUSTED_PAGES
-            && need.class().is_some()
-        {
-            Maybe::some(search.from)
-        } else {
-            self.find_run(search)
-        };
-        let Some(first) = start.get().filter(|&first| first < search.until) else {
-            cold_path();
-            return without_pages(self.after_miss(need, progress, false));
-        };
-        // The end of a ticket's range is the start of another's.
-        let reach = round_down(search.until - first + opaque(search.unit) - 1, search.unit);
-        let len = self.claim(
-            Run {
-                first,
-                len: outlook.len.min(reach).min(self.layout.pages() - first),
-            },
-            search.unit,
-        );
-        if len == 0 {
-            cold_path();
-            return without_pages(self.after_miss(need, progress, true));
         }
-        Attempt {
-            taken: Run { first, len },
-            next: self.after_hit(need, progress, first),
-        }
-    }
-
-    /// Moves the rover, so that later tickets skip what this search had to.
-    #[inline(always)]
-    fn after_hit(&self, need: Need, progress: Progress, first: u32) -> Progress {
-        let (role, tries) = (need.role.opaque(), progress.tries());
-        if role.is_large() {
+        if self.is_long(need) {
             cold_path();
-            let (rover, end) = (
-                self.word(control::LARGE_ROVER),
-                (first + role.pages()).into(),
-            );
-            if tries < WHOLE_POOL {
-                rover.max(end, Relaxed)
-            } else {
-                rover.store(end, Relaxed)
-            }
-        } else if tries >= BY_INDEX {
-            self.word(control::SLAB_ROVER)
-                .max((self.layout.pages() - first).into(), Relaxed);
+            return self.take_from_bottom(need, progress, ticket, outlook.slab_pages, len);
         }
-        progress.then(if role.is_large() || tries == ANYWHERE {
-            Step::Finish
-        } else {
-            Step::Draw
-        })
-    }
-
-    #[inline(always)]
-    fn after_miss(&self, need: Need, progress: Progress, lost_race: bool) -> Progress {
-        let (role, tries) = (need.role.opaque(), progress.tries());
-        if role.is_large() {
-            self.uncount_large(role.pages());
-        }
-        progress.with_tries(match tries {
-            ANYWHERE if lost_race => ANYWHERE,
-            _ if lost_race && role.is_large() => 0,
-            WHOLE_POOL if lost_race => BY_INDEX + 2,
-            WHOLE_POOL if progress.has(Progress::SWEPT) => ANYWHERE,
-            WHOLE_POOL | ANYWHERE => return Self::give_up(need, progress),
-            _ if role.is_large() => WHOLE_POOL,
-            _ => tries + 1,
-        })
+        self.take_from_top(need, progress, ticket, len)
     }
 
     /// The pool has nothing. A large request sweeps now, and a cursor's lanes once they have
     /// found no hole.
     #[inline(always)]
-    fn give_up(need: Need, progress: Progress) -> Progress {
-        let step = if need.role.opaque().is_large() {
-            Step::Sweep
+    pub(super) fn give_up(&self, need: Need, progress: Progress) -> Progress {
+        match need.class() {
+            None => progress.then(Step::Sweep),
+            Some(class) if self.slabs_with_holes(class) > 0 && !progress.has(Progress::SPURNED) => {
+                progress.then(Step::Draw)
+            }
+            Some(_) => progress.then(Step::Draw).with(Progress::STARVED),
+        }
+    }
+
+    /// Sends a rover back to its end of the heap once it has passed what that end uses, and then
+    /// twice as much again, within that end's share of the free pages. That is far enough for it
+    /// to meet mostly free pages, while long-lived blocks stay together. Call it after a claim,
+    /// when the pages of earlier tickets count as taken.
+    #[inline(always)]
+    fn wrap_rover(&self, is_long: bool) {
+        let rover = self.word(if is_long {
+            control::BOTTOM_ROVER
         } else {
-            Step::Draw
+            control::TOP_ROVER
+        });
+        let (position, total) = (rover.load(Relaxed), self.layout.pages());
+        let long = (self.word(control::LONG_PAGES).load(Relaxed) as i32).max(0) as u32;
+        let free = (self.free_pages().max(0) as u32).min(total);
+        let used = if is_long {
+            long
+        } else {
+            (total - free).saturating_sub(long)
         };
-        progress.then(step).with(Progress::STARVED)
+        let share = if used * 2 >= total - free {
+            free - free / 4
+        } else {
+            free / 4
+        };
+        if position
+            >= (used + (total / 16 + 2 * used).min(share))
+                .min(total)
+                .into()
+        {
+            rover.store(0, Relaxed);
+        }
     }
 }

@@ -48,7 +48,7 @@ pub(super) struct Search {
 
 impl Search {
     #[inline(always)]
-    pub fn start_at_or_after(self, page: u32) -> u32 {
+    fn start_at_or_after(self, page: u32) -> u32 {
         let stride = opaque(self.stride);
         round_down(page + self.phase + stride.max(1) - 1, stride) - self.phase
     }
@@ -81,10 +81,10 @@ impl Heap {
         Maybe::NONE
     }
 
-    /// Takes as many pages of `run` as are free from its start, in whole `unit`s, and returns
-    /// how many. The caller is inside the gate.
+    /// Takes as many pages of `run` as are free from its start, and returns how many. The caller
+    /// is inside the gate.
     #[inline(always)]
-    pub(super) fn claim(&self, run: Run, unit: u32) -> u32 {
+    pub(super) fn claim(&self, run: Run) -> u32 {
         let mut taken = 0;
         while taken < run.len {
             let (word, bit) = ((run.first + taken) / PAGES, (run.first + taken) % PAGES);
@@ -116,22 +116,18 @@ impl Heap {
                 break;
             }
         }
-        if unit == 1 {
-            return taken;
-        }
-        cold_path();
-        let kept = round_down(taken, unit);
-        Run {
-            first: run.first + kept,
-            len: taken - kept,
-        }
-        .for_each_word(
+        taken
+    }
+
+    /// Returns pages that the caller has claimed and not used.
+    #[inline(always)]
+    pub(super) fn put_back(&self, run: Run) {
+        run.for_each_word(
             #[inline(always)]
             |word, pages| {
                 self.put(word, pages);
             },
         );
-        kept
     }
 
     /// Gives `run` back to the pool.

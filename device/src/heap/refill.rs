@@ -3,16 +3,12 @@
 use core::hint::cold_path;
 
 use super::Heap;
-use super::pages::{ANYWHERE, WHOLE_POOL};
-use super::pool::{Run, Search, round_down};
+use super::pool::{Run, round_down};
 use super::request::Progress;
 use crate::Lanes;
-use crate::arch::{divide_small, opaque};
+use crate::arch::divide_small;
 use crate::atomic::Order::{Relaxed, Release};
-use crate::bits::{below, nth_set};
-use crate::layout::{
-    Class, Cursor, HOLE_COUNT_PARTS, Page, PoolWord, Role, Row, Tally, WAYS, control,
-};
+use crate::layout::{Class, Cursor, HOLE_COUNT_PARTS, Page, Role, Row, Tally};
 
 /// A refill aims to serve this many groups like the one that makes it...
 const GROUPS_PER_REFILL: u32 = 1024;
@@ -22,8 +18,6 @@ const PAGES_PER_LANE: u32 = 4;
 const DRAINING_SLABS: u32 = 8;
 /// Pages are grouped into slabs of up to about this many slots.
 const GROUPED_SLOTS: u32 = 1024;
-/// The first try that asks the pool's index where to look. Earlier ones ask the rover.
-pub(super) const BY_INDEX: u32 = 3;
 
 impl Heap {
     /// Pages in a regular slab of `class`.
@@ -45,6 +39,20 @@ impl Heap {
             .min(lanes * PAGES_PER_LANE)
             .min(self.layout.refill_pages());
         round_down(most, pages).max(pages)
+    }
+
+    /// How much of that to take when the pool is running low: what cursors hold is of no use to
+    /// other classes until a sweep.
+    #[inline(always)]
+    pub(super) fn pages_afforded(
+        &self,
+        wanted: u32,
+        pages: u32,
+        lanes: u32,
+        free_pages: u32,
+    ) -> u32 {
+        let share = divide_small((free_pages / 64).min(1 << 14) * lanes, self.layout.shards());
+        round_down(wanted.min(share), pages).max(pages)
     }
 
     /// How many pages to group into each slab of a run of `len`, for a class that fits a page.
@@ -72,15 +80,7 @@ impl Heap {
         is_roomy: bool,
         part_of_count: i32,
     ) -> bool {
-        let ways = if Self::is_torrent(class, lanes) {
-            WAYS
-        } else {
-            1
-        };
-        let cursors = self
-            .layout
-            .shards()
-            .min(self.layout.multiprocessors() * ways);
+        let cursors = self.cursors_in_use(class, lanes);
         if !is_roomy {
             cold_path();
             return self.slabs_with_holes(class) > cursors;
@@ -98,90 +98,6 @@ impl Heap {
                 !word.has_holes_of(class)
                     || word.tally().rows_with_holes() * 2 >= self.layout.rows(word.role()) as i32
             })
-    }
-
-    /// Where to look for `len` pages for slabs of `pages` each: `depth` from the top of the heap,
-    /// and after some misses where the index says.
-    ///
-    /// Regular slabs lie on multiples of their length, so that as many fit as in a new heap
-    /// whatever was in the way. Only the last resort is a slab of any length in any place.
-    #[inline(always)]
-    pub(super) fn slab_search(
-        &self,
-        class: Class,
-        pages: u32,
-        len: u32,
-        depth: u32,
-        tries: u32,
-    ) -> Search {
-        let until = if tries < BY_INDEX {
-            self.layout.pages().saturating_sub(depth)
-        } else if tries < WHOLE_POOL {
-            cold_path();
-            self.end_of_high_run(tries - BY_INDEX)
-        } else {
-            self.layout.pages()
-        };
-        Search {
-            from: if tries < WHOLE_POOL {
-                until.saturating_sub(len)
-            } else {
-                0
-            },
-            until,
-            stride: if tries == ANYWHERE { 1 } else { pages },
-            phase: 0,
-            unit: if tries == ANYWHERE {
-                self.layout.pages_for(class.size().into())
-            } else {
-                pages
-            },
-        }
-    }
-
-    /// The page after the last free one of one of the highest pool words that have any, or 0.
-    /// Each miss widens the choice, so that a herd spreads out.
-    #[inline(always)]
-    fn end_of_high_run(&self, misses: u32) -> u32 {
-        let node = self.descend(
-            self.layout.pool_index(),
-            #[inline(always)]
-            |bits, last| {
-                let widest = if last || misses > 1 {
-                    4 << (2 * opaque(misses))
-                } else {
-                    1
-                };
-                nth_set(
-                    bits,
-                    bits.count_ones() - 1 - below(Self::seed(), bits.count_ones().min(widest)),
-                )
-            },
-        );
-        if let Some(word) = Self::item(self.layout.pool_index(), node).get() {
-            let free = PoolWord(self.word(self.layout.pool(word)).load(Relaxed)).free();
-            if free != 0 {
-                return word * PoolWord::PAGES + u64::BITS - free.leading_zeros();
-            }
-        }
-        self.prune_pool(node);
-        0
-    }
-
-    /// Sends the rover back to the top once it has passed a sixteenth of the heap plus three times
-    /// what slabs take. That is far enough for it to meet mostly free pages, while a few
-    /// long-lived slabs stay together. Call it after a claim, when earlier tickets count as taken.
-    #[inline(always)]
-    pub(super) fn wrap_slab_rover(&self) {
-        let rover = self.word(control::SLAB_ROVER);
-        let (depth, total) = (rover.load(Relaxed), self.layout.pages());
-        let in_large_blocks = self.word(control::LARGE_CENSUS).load(Relaxed) as u32;
-        let in_slabs = total
-            .saturating_sub(self.free_pages().max(0) as u32)
-            .saturating_sub(in_large_blocks);
-        if depth >= (total / 16 + 3 * in_slabs).min(total).into() {
-            rover.store(0, Relaxed);
-        }
     }
 
     /// This lane's share of making `run` into slabs of `pages`, with every slot held.

@@ -6,7 +6,7 @@ use crate::Warp;
 use crate::arch::{divide_small, opaque};
 use crate::atomic::Order::{AcqRel, Acquire, Relaxed};
 use crate::atomic::{Word, fence};
-use crate::layout::{Class, Cursor, Page, Role, Row, Tally, control};
+use crate::layout::{Class, Cursor, Page, Role, Row, Tally};
 
 /// A lane clears up to this many rows by itself.
 const FEW_ROWS: u32 = 4;
@@ -171,10 +171,10 @@ impl Heap {
     /// Clears the rest of a slab's metadata and releases its pages.
     #[inline(always)]
     fn retire(&self, first: u32, role: Role) {
-        if role.is_large() {
-            self.uncount_large(role.pages());
-            self.word(control::LARGE_ROVER).min(first.into(), Relaxed);
-        } else {
+        if self.layout.is_long(role) {
+            self.uncount_long(first, role.opaque());
+        }
+        if !role.is_large() {
             for distance in 1..role.pages() {
                 self.assign(
                     first + opaque(distance),

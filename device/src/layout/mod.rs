@@ -55,12 +55,14 @@ pub mod control {
     pub const GATE: Offset = LINE;
     /// The last sweep's [`Verdict`](super::Verdict).
     pub const VERDICT: Offset = 2 * LINE;
-    /// A hint: how far down from the top of the heap the next slab should go.
-    pub const SLAB_ROVER: Offset = 3 * LINE;
-    /// A hint: the page at which the next large block should go.
-    pub const LARGE_ROVER: Offset = 4 * LINE;
+    /// A hint: how far down from the top of the heap the next short slab should go.
+    pub const TOP_ROVER: Offset = 3 * LINE;
+    /// A hint: the page at which the next long run should go.
+    pub const BOTTOM_ROVER: Offset = 4 * LINE;
     /// The sum of [`census_entry`] over the large blocks.
     pub const LARGE_CENSUS: Offset = 5 * LINE;
+    /// The pages in [long](super::Layout::is_long) runs.
+    pub const LONG_PAGES: Offset = LARGE_CENSUS + 1;
     /// How many requests got null.
     pub const FAILED_REQUESTS: Offset = 6 * LINE;
     /// The largest size among them.
@@ -308,7 +310,13 @@ impl Layout {
     /// Whether one page makes a good slab of `class`.
     #[inline(always)]
     pub fn fits_a_page(&self, class: Class) -> bool {
-        class.size().wrapping_mul(ONE_PAGE_SLOTS) <= self.page_size()
+        class.granules() <= self.page_size() / (ONE_PAGE_SLOTS * GRANULE as u32)
+    }
+
+    /// Whether `role` is that of a large block or of a slab that does not fit a page.
+    #[inline(always)]
+    pub fn is_long(&self, role: Role) -> bool {
+        role.is_large() || !self.fits_a_page(role.slab_class())
     }
 
     /// Slots in a slab of this class and length. A class that fits a page gains nothing from a

@@ -101,7 +101,7 @@ fn held_by_cursors(snapshot: &Snapshot) -> Result<Held> {
 
 fn check_pages(snapshot: &Snapshot, mut held: Held) -> Result<()> {
     let layout = &snapshot.layout;
-    let (mut census, mut hole_counts) = (0u64, HashMap::new());
+    let (mut census, mut long_pages, mut hole_counts) = (0u64, 0, HashMap::new());
     // The slab or large block that the last page was in.
     let (mut first, mut span) = (0, Role::NONE);
     snapshot.visit_pages(
@@ -130,6 +130,11 @@ fn check_pages(snapshot: &Snapshot, mut held: Held) -> Result<()> {
                 let (role, tickets) = held.remove(&page).unwrap_or((span, 0));
                 ensure!(role == span, "a cursor takes page {page} for {role:x?}");
                 check_slab(page, word, &rows[..used_rows], layout.slots(span), tickets)?;
+                long_pages += if layout.is_long(span) {
+                    u64::from(span.pages())
+                } else {
+                    0
+                };
                 match span.class() {
                     Some(class) if word.has_holes_of(class) => {
                         ensure!(
@@ -164,8 +169,9 @@ fn check_pages(snapshot: &Snapshot, mut held: Held) -> Result<()> {
         held.keys()
     );
     ensure!(
-        snapshot.word(control::LARGE_CENSUS) == census,
-        "its census of large blocks is off"
+        snapshot.word(control::LARGE_CENSUS) == census
+            && snapshot.word(control::LONG_PAGES) == long_pages,
+        "its census of long runs is off"
     );
     Ok(())
 }

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use slabheap::{Grid, Space};
-use slabheap_device::write::{Mismatches, Pattern};
+use slabheap_device::write::{Mismatches, Pattern, threads_for};
 use slabheap_kernels::write;
 
 use crate::bench::settings::Workload;
@@ -60,8 +60,8 @@ pub fn run(rig: &Rig, rounds: u32, report: &mut Report) -> Result<()> {
 
     // A fill with words is one call of the driver's 32-bit memset.
     measure("memset", None, &mut || words.fill_on(stream, 0x0102_0304))?;
-    // As many threads as are resident at once, and one for each 16 bytes.
-    for grid in [rig.grid_sharing(len), Grid::covering(len / 4, 256)] {
+    // As many threads as are resident at once, and as many as the kernels ask for.
+    for grid in [rig.grid_sharing(len), Grid::covering(threads_for(len), 256)] {
         for (operation, pattern) in [
             ("fill with a value", Pattern::value(0x0506_0708)),
             ("fill with a pattern", Pattern::positional(1)),
