@@ -146,10 +146,12 @@ unsafe fn churn<A: Allocator, const CHECKED: bool>(
         ]
     };
     let mut held = [core::ptr::null_mut::<u32>(); CHURN_LIFETIME as usize];
-    for step in 0..CHURN_BLOCKS + CHURN_LIFETIME {
-        let id = thread.wrapping_mul(CHURN_BLOCKS).wrapping_add(step);
+    // One register holds both the thread and the step.
+    const IDS: u32 = (CHURN_BLOCKS + CHURN_LIFETIME).next_power_of_two();
+    let mut id = thread.wrapping_mul(IDS);
+    while id % IDS < CHURN_BLOCKS + CHURN_LIFETIME {
         let mut block = core::ptr::null_mut::<u32>();
-        if step < CHURN_BLOCKS {
+        if id % IDS < CHURN_BLOCKS {
             block = A::malloc(heap, sizes.of(id)).cast();
             if block.is_null() {
                 count(nulls);
@@ -171,6 +173,7 @@ unsafe fn churn<A: Allocator, const CHECKED: bool>(
                 A::free(heap, oldest.cast());
             }
         }
+        id += 1;
     }
 }
 

@@ -87,23 +87,26 @@ impl Heap {
     pub(super) fn claim(&self, run: Run) -> u32 {
         let mut taken = 0;
         while taken < run.len {
-            let (word, bit) = ((run.first + taken) / PAGES, (run.first + taken) % PAGES);
-            let wanted = PoolWord::span(bit, run.len - taken);
+            let page = || opaque(run.first) + taken;
+            let wanted = || PoolWord::span(page() % PAGES, run.len - taken);
             let old = PoolWord(
-                self.word(self.layout.pool(word))
-                    .fetch_and(!wanted, Acquire),
+                self.word(self.layout.pool(page() / PAGES))
+                    .fetch_and(!wanted(), Acquire),
             );
-            let (left, got) = (PoolWord(old.0 & !wanted), old.0 & wanted);
-            let (change, emptied, whole) = (
+            let got = old.0 & wanted();
+            let left = PoolWord(old.0 ^ got);
+            let (change, emptied) = (
                 opaque(left.weight().wrapping_sub(old.weight())),
-                left.free() == 0,
-                got == wanted,
+                opaque(u32::from(left.free() == 0)),
             );
-            taken = opaque(taken + (got >> bit).trailing_ones());
+            let (word, bit) = (page() / PAGES, page() % PAGES);
+            let adjoining = (got >> bit).trailing_ones();
+            taken = opaque(taken + adjoining);
+            let whole = (taken == run.len) | (bit + adjoining == PAGES);
             // Adding one at the start carries through the pages that adjoin it.
             let strays = got & (got + (1 << bit));
             self.reweigh(change);
-            if emptied {
+            if emptied != 0 {
                 // This can undo a release's insertion. The pool's index is only a hint, so let it.
                 let index = self.layout.pool_index();
                 self.forget(index, index.first_item + opaque(word));
