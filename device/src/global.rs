@@ -40,20 +40,37 @@ impl Global {
     /// If the module was loaded without a heap.
     #[inline(always)]
     pub fn heap() -> Heap {
-        let binding = arch::binding();
-        assert!(
-            binding.has_heap != 0,
-            "the module has no heap: load it with `Heap::load`"
-        );
-        // SAFETY: the host has set it.
-        unsafe { binding.heap.assume_init() }
+        require_heap();
+        // SAFETY: just checked.
+        unsafe { bound_heap() }
     }
 }
 
-// Never inlined: each copy of `malloc` takes the driver about a second to compile.
+#[inline(always)]
+fn require_heap() {
+    assert!(
+        arch::binding().has_heap != 0,
+        "the module has no heap: load it with `Heap::load`"
+    );
+}
+
+/// # Safety
+/// The module has a heap.
+#[inline(always)]
+unsafe fn bound_heap() -> Heap {
+    // SAFETY: then the host has set it.
+    unsafe { arch::binding().heap.assume_init() }
+}
+
+/// Never inlined, since each copy takes the driver about a second to compile. It calls nothing,
+/// which keeps it off the stack.
+///
+/// # Safety
+/// The module has a heap.
 #[inline(never)]
-pub(crate) fn malloc(size: usize, align: usize) -> *mut u8 {
-    Global::heap().malloc_aligned(size, align)
+pub(crate) unsafe fn malloc(size: usize, align: usize) -> *mut u8 {
+    // SAFETY: the caller's contract.
+    unsafe { bound_heap() }.malloc_aligned(size, align)
 }
 
 /// # Safety
@@ -61,7 +78,7 @@ pub(crate) fn malloc(size: usize, align: usize) -> *mut u8 {
 #[inline(never)]
 pub(crate) unsafe fn free(block: *mut u8) {
     // SAFETY: the caller's contract, and the module has a heap, since a block came from it.
-    unsafe { arch::binding().heap.assume_init().free(block) }
+    unsafe { bound_heap().free(block) }
 }
 
 // SAFETY: the heap gives disjoint blocks of the size and alignment asked for, or null. Nothing in
@@ -69,10 +86,12 @@ pub(crate) unsafe fn free(block: *mut u8) {
 unsafe impl GlobalAlloc for Global {
     #[inline(always)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        require_heap();
         match checked::Checker::of_module() {
             Some(checker) => checker.alloc(layout),
-            // Where no type needs more, this leaves `malloc` a constant alignment to fold.
-            None => malloc(layout.size(), layout.align().max(GRANULE)),
+            // SAFETY: the module has a heap. Where no type needs more than a granule, the
+            // alignment is a constant for `malloc` to fold.
+            None => unsafe { malloc(layout.size(), layout.align().max(GRANULE)) },
         }
     }
 

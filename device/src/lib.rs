@@ -19,6 +19,7 @@
 //! |---|---|
 //! | `alloc` | Makes [`Global`] the global allocator of kernels, for `Vec`, `Box` and the rest |
 //! | `checked` | Compiles in the [checks](checked) that a checked heap needs |
+//! | `no-panic-messages` | Reports only where a panic was, which spares kernels the formatting code |
 #![no_std]
 #![cfg_attr(
     target_arch = "nvptx64",

@@ -94,9 +94,11 @@ pub fn sync_threads() {
     }
 }
 
-/// Lets other threads run. Call it in each turn of a loop that waits for another thread.
+/// Lets other threads run. Call it in each turn of a loop that waits for another thread. If a
+/// thread of the module has panicked, the caller ends here, since its wait might never.
 #[inline(always)]
 pub fn pause() {
+    runtime::end_if_failed();
     arch::sleep();
 }
 

@@ -219,9 +219,11 @@ impl Warp {
         self.shuffle64(value, group.leader())
     }
 
-    /// [`once_per`](Self::once_per) with all the lanes as one group.
+    /// [`once_per`](Self::once_per) with all the lanes as one group. If `make` panics, they all end.
     #[inline(always)]
     pub fn once(self, make: impl FnOnce() -> u64) -> u64 {
-        self.once_per(self.lanes, make)
+        let value = self.once_per(self.lanes, make);
+        crate::runtime::end_if_lanes_failed(self.lanes.0);
+        value
     }
 }

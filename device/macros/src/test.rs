@@ -27,7 +27,7 @@ pub fn expand(options: TokenStream, function: TokenStream) -> Result<TokenStream
     }
     let name = signature.ident.clone();
     // A kernel's name is global, and tests in two modules may share theirs.
-    let kernel = format_ident!("{name}_line_{}", name.span().unwrap().line());
+    let kernel = format_ident!("slabheap_test_{}_{}", name, name.span().unwrap().line());
     let symbol = kernel.to_string();
     let verdicts: Vec<_> = (function.attrs)
         .extract_if(.., |attribute| {
@@ -53,7 +53,9 @@ pub fn expand(options: TokenStream, function: TokenStream) -> Result<TokenStream
         #[test]
         #(#verdicts)*
         fn #name() {
-            ::slabheap_test::Test::new(::core::env!("CARGO_MANIFEST_DIR"), #symbol) #settings .run()
+            let test = ::slabheap_test::Test::new(::core::env!("CARGO_MANIFEST_DIR"), #symbol) #settings;
+            // SAFETY: the kernel calls a safe function.
+            unsafe { test.run() }
         }
     })
 }

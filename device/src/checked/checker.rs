@@ -27,10 +27,12 @@ impl Checker {
     pub fn alloc(self, layout: Layout) -> *mut u8 {
         let (offset, size) = (offset_for(layout), layout.size());
         let (extent, align) = (Header::extent(offset, size), layout.align().max(GRANULE));
-        let mut start = global::malloc(extent, align);
+        // SAFETY: a module with a ledger has a heap.
+        let malloc = || unsafe { global::malloc(extent, align) };
+        let mut start = malloc();
         if start.is_null() {
             (0..Self::PLACES).for_each(|place| self.quarantine(place, 0));
-            start = global::malloc(extent, align);
+            start = malloc();
         }
         if start.is_null() {
             return start;

@@ -5,6 +5,7 @@
 
 use bytemuck::Pod;
 
+use crate::Warp;
 use crate::arch::{self, Mask};
 use crate::runtime::end_if_lanes_failed;
 
@@ -38,7 +39,8 @@ pub fn lane_id() -> u32 {
 #[inline(always)]
 #[track_caller]
 pub fn activemask() -> u32 {
-    narrow(arch::active())
+    // SAFETY: no operation is called on the result.
+    (unsafe { Warp::active() }.lanes().bits() >> first_lane()) as u32
 }
 
 /// Defines functions that all have the contract of a warp operation.

@@ -8,7 +8,7 @@ use core::fmt::{self, Write};
 use super::{Doorbell, Mailbox, Record, Text, put};
 use crate::arch::{self, Mask};
 use crate::atomic::{Order, Word};
-use crate::thread;
+use crate::{Warp, thread};
 
 impl Write for Text {
     fn write_str(&mut self, text: &str) -> fmt::Result {
@@ -32,7 +32,8 @@ pub(crate) fn fail(describe: impl FnOnce(&mut Record)) -> ! {
     let Some(failures) = failures() else {
         arch::trap()
     };
-    let lanes = arch::active();
+    // SAFETY: each lane reaches the one operation below, or ends.
+    let warp = unsafe { Warp::active() };
     if failures.fetch_add(1, Order::Release) == 0 {
         let binding = arch::binding();
         // SAFETY: a module with a mailbox has a doorbell, and the record is the first thread's.
@@ -45,7 +46,7 @@ pub(crate) fn fail(describe: impl FnOnce(&mut Record)) -> ! {
         describe(record);
     }
     // On AMD, a lane that exited sooner would take the one that is writing with it.
-    arch::sync_warp(lanes);
+    warp.sync();
     arch::exit()
 }
 
@@ -74,6 +75,8 @@ fn panic(info: &core::panic::PanicInfo) -> ! {
             let _ = record.file.write_str(location.file());
         }
         // If this panics in turn, the host gets the part that was written.
-        let _ = write!(record.message, "{}", info.message());
+        if cfg!(not(feature = "no-panic-messages")) {
+            let _ = write!(record.message, "{}", info.message());
+        }
     })
 }

@@ -1,0 +1,9 @@
+//! Kernel unit tests, and the kernels that the host's tests in `tests/` launch.
+#![no_std]
+
+extern crate alloc;
+
+mod collections;
+pub mod faults;
+mod ported;
+pub mod services;
