@@ -1,6 +1,6 @@
 //! Plays the GPU for the heap's real source, with one-lane warps and loom behind every atomic.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
@@ -14,7 +14,8 @@ use slabheap_device::machine::{Access, Collective, Machine, Place};
 /// Zero words that one execution may touch. Loom needs them made before its threads start.
 const SPARE_WORDS: usize = 48;
 /// A thread that comes to one word this often is waiting for another, which loom has to be told.
-const VISITS_PER_YIELD: u32 = 4;
+/// A yield forces a switch and so hides races; it must not come in a sweep that waits for nobody.
+const VISITS_PER_YIELD: u32 = 8;
 
 /// A fault planted in the machine, as if the source had it.
 #[derive(Clone, Debug)]
@@ -30,11 +31,17 @@ pub enum Sabotage {
     Erase(Range<Offset>),
 }
 
+struct Word {
+    atomic: AtomicU64,
+    /// A load that gives anything else is stale.
+    newest: Cell<u64>,
+}
+
 /// The metadata during one execution.
 struct Memory {
     base: *mut u64,
-    words: HashMap<Offset, Rc<AtomicU64>>,
-    spare: Vec<Rc<AtomicU64>>,
+    words: HashMap<Offset, Rc<Word>>,
+    spare: Vec<Rc<Word>>,
     sabotage: Sabotage,
 }
 
@@ -47,6 +54,7 @@ struct History {
 thread_local! {
     // Loom's threads all run on the test's.
     static MEMORY: RefCell<Option<Memory>> = const { RefCell::new(None) };
+    static STALE_LOADS_LEFT: Cell<u32> = const { Cell::new(0) };
 }
 
 loom::thread_local! {
@@ -55,13 +63,22 @@ loom::thread_local! {
 
 /// Runs `threads` with the metadata at `base`, which holds `initial` and otherwise zeros, under
 /// loom, and returns the words that they leave. Outside this, accesses go straight to memory.
+///
+/// At most `stale_loads` loads get an outdated value. Loom itself has no such bound, and would try
+/// every combination of the many hints that a request reads.
 pub fn under_loom(
     base: *mut u64,
     initial: &[(Offset, u64)],
     sabotage: Sabotage,
+    stale_loads: u32,
     threads: impl FnOnce(),
 ) -> Vec<(Offset, u64)> {
-    let word = |value| Rc::new(AtomicU64::new(value));
+    let word = |value| {
+        Rc::new(Word {
+            atomic: AtomicU64::new(value),
+            newest: Cell::new(value),
+        })
+    };
     let words = initial
         .iter()
         .map(|&(offset, value)| (offset, word(value)))
@@ -72,12 +89,13 @@ pub fn under_loom(
         spare: (0..SPARE_WORDS).map(|_| word(0)).collect(),
         sabotage,
     }));
+    STALE_LOADS_LEFT.set(stale_loads);
     threads();
     let mut words: Vec<_> = MEMORY.take().unwrap().words.into_iter().collect();
     words.sort_by_key(|&(offset, _)| offset);
     words
         .iter()
-        .map(|(offset, word)| (*offset, word.load(Ordering::Relaxed)))
+        .map(|(offset, word)| (*offset, word.newest.get()))
         .collect()
 }
 
@@ -144,7 +162,24 @@ unsafe extern "C-unwind" fn access(address: *mut u64, access: Access, mut order:
     perform(&word, access, order)
 }
 
-fn perform(word: &AtomicU64, access: Access, order: Order) -> u64 {
+/// Makes the access, within the bound on stale loads.
+fn perform(word: &Word, access: Access, order: Order) -> u64 {
+    let access = match access {
+        // This changes nothing either, but loom gives it only the newest value.
+        Access::Load if STALE_LOADS_LEFT.get() == 0 => Access::CompareExchange(u64::MAX, u64::MAX),
+        _ => access,
+    };
+    let old = apply(&word.atomic, access, order);
+    if old != word.newest.get() {
+        STALE_LOADS_LEFT.set(STALE_LOADS_LEFT.get().saturating_sub(1));
+    }
+    if let Some(new) = access.written(old) {
+        word.newest.set(new);
+    }
+    old
+}
+
+fn apply(word: &AtomicU64, access: Access, order: Order) -> u64 {
     let reading = if order.acquires() {
         Ordering::Acquire
     } else {

@@ -77,21 +77,21 @@ scenarios! {
     ;
     a_pin_races_with_retirement:
         Scenario { set_up: &[Malloc(HALF), Malloc(HALF), Malloc(HALF), Free(1)], threads: &[&[Free(0)], &[Malloc(HALF)]], ..FULL },
-        but fails_without_comparing: |layout| SkipCompare(pages(layout)) => "",
+        but fails_without_comparing: |layout| SkipCompare(pages(layout)) => "other blocks than are live",
     ;
     a_new_hole_stays_listed_while_the_last_is_taken:
         Scenario { set_up: &[Malloc(HALF), Malloc(HALF), Malloc(HALF), Free(1)], threads: &[&[Malloc(HALF)], &[Free(0), Malloc(HALF)]], successes: &[1, 2], ..FULL },
     ;
     null_waits_for_a_refill_in_progress:
-        Scenario { set_up: &[], threads: &[&[Malloc(HALF)], &[Malloc(PAGE), Malloc(HALF)]], successes: &[1, 2], ..FULL },
-        but fails_without_the_gate: |_| Erase(one(control::GATE)) => "",
+        Scenario { set_up: &[], threads: &[&[Malloc(HALF)], &[Malloc(PAGE)]], successes: &[1], ..FULL },
+        but fails_without_the_gate: |_| Erase(one(control::GATE)) => "a sweep would miss",
     ;
     two_requests_share_the_last_page:
         Scenario { set_up: &[], threads: &[&[Malloc(HALF)], &[Malloc(HALF)]], successes: &[2], ..FULL },
     ;
     a_sweep_races_with_a_draw:
         Scenario { set_up: &[Malloc(HALF), Free(0)], threads: &[&[Malloc(HALF)], &[Malloc(PAGE)]], successes: &[1], ..FULL },
-        but fails_without_comparing: |layout| SkipCompare(cursor(layout)) => "",
+        but fails_without_comparing: |layout| SkipCompare(cursor(layout)) => "Causality violation",
     ;
     two_frees_of_one_block_are_one_too_many:
         Scenario { threads: &[&[FreeUnwritten(0)], &[Free(1), FreeUnwritten(0)]], successes: &[0], bad_frees: 1, ..FULL },

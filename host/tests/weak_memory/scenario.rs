@@ -60,11 +60,13 @@ struct Stage {
 }
 
 impl Scenario {
-    /// Explores the executions with up to `LOOM_MAX_PREEMPTIONS` preemptions, by default two, and
-    /// panics at the first that goes wrong.
+    /// Explores the executions with up to `LOOM_MAX_PREEMPTIONS` preemptions and
+    /// `SLABHEAP_STALE_LOADS` stale loads, by default two of each, and panics at the first that goes
+    /// wrong.
     pub fn explore(self, sabotage: impl FnOnce(&Layout) -> Sabotage) {
         let stage = self.stage();
         let sabotage = sabotage(&stage.placement.layout);
+        let stale_loads = std::env::var("SLABHEAP_STALE_LOADS").map_or(2, |n| n.parse().unwrap());
         let mut model = loom::model::Builder::new();
         model.preemption_bound.get_or_insert(2);
         model.max_branches = 10_000;
@@ -72,7 +74,7 @@ impl Scenario {
         let counter = executions.clone();
         model.check(move || {
             counter.fetch_add(1, Ordering::Relaxed);
-            self.execute(&stage.lock().unwrap(), sabotage.clone());
+            self.execute(&stage.lock().unwrap(), sabotage.clone(), stale_loads);
         });
         println!("{executions:?} executions");
     }
@@ -117,13 +119,14 @@ impl Scenario {
         stage
     }
 
-    fn execute(self, stage: &Stage, sabotage: Sabotage) {
+    fn execute(self, stage: &Stage, sabotage: Sabotage, stale_loads: u32) {
         // Loom reports two writes to one cell that the heap has not put in order.
         let cells: Rc<[_]> = (0..stage.placement.layout.data_size() as usize / HALF)
             .map(|_| UnsafeCell::new(()))
             .collect();
         let mut got = Vec::new();
-        let words = machine::under_loom(stage.metadata(), &stage.initial, sabotage, || {
+        let (base, initial) = (stage.metadata(), &stage.initial);
+        let words = machine::under_loom(base, initial, sabotage, stale_loads, || {
             let threads: Vec<_> = self
                 .threads
                 .iter()
@@ -164,7 +167,8 @@ impl Scenario {
                 .iter()
                 .map(|block| block.address as usize)
                 .collect::<BTreeSet<_>>(),
-            live
+            live,
+            "the heap lists other blocks than are live"
         );
         stage.write(words.iter().map(|&(offset, _)| (offset, 0)));
     }
