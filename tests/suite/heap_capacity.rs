@@ -73,7 +73,7 @@ fn small_heaps_fill_well(device: &Device) -> Result<()> {
     expect_fill(&mut probe, 16, 4096, 50)
 }
 
-/// The layout's own tests cover every size. These show that a real fill reaches what they count.
+/// `device/tests/fill.rs` counts for every size. These show that a real fill reaches the targets.
 fn large_heaps_fill_well(device: &Device) -> Result<()> {
     let mut probe = Probe::new(device, 256 * MIB)?;
     let sizes = [
@@ -113,7 +113,9 @@ fn scattered_pages_serve_sizes_whose_slabs_are_longer(device: &Device) -> Result
     let page = 4 * KIB;
     let mut pages = probe.malloc_all(page, 2048)?;
     pages.sort_unstable();
-    let (freed, kept): (Vec<_>, Vec<_>) = pages.iter().partition(|&&block| block / page % 40 == 0);
+    let (freed, kept): (Vec<_>, Vec<_>) = pages
+        .iter()
+        .partition(|&&block| (block / page).is_multiple_of(40));
     probe.free_all(&freed)?;
     assert_eq!(probe.capacity(1100)?, freed.len() as u64 * 3);
     assert_eq!(probe.capacity(page + 1)?, 0);
