@@ -130,6 +130,9 @@ impl Toolchain {
     /// Cargo resolves the standard library's whole workspace even to build `core` alone.
     pub(crate) fn fetch_library_crates<'a>(&self, shell: &'a Shell) -> Cmd<'a> {
         self.plain_cargo(shell)
+            // Away from the project, whose configured patches would not fit the library's lock file.
+            .args(["-Zunstable-options", "-C"])
+            .arg(&self.sysroot)
             .args(["fetch", "--locked", "--manifest-path"])
             .arg(self.library_manifest())
             .env("RUSTC_BOOTSTRAP", "1")
