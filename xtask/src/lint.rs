@@ -12,9 +12,12 @@ pub fn check_all(shell: &Shell, device_toolchain: &Toolchain, target_dir: &Path)
     let clippy = cmd!(shell, "cargo clippy --workspace --all-targets --keep-going");
     let doc = cmd!(shell, "cargo doc --workspace --no-deps --keep-going");
     let deny = ["--", "--deny", "warnings"];
+    // cust looks for CUDA unless it is told that nothing will be linked.
+    let interop = cmd!(shell, "cargo clippy --package interop --all-features").env("DOCS_RS", "1");
     let mut checks = vec![
         ("rustfmt".to_owned(), fmt),
         ("clippy".to_owned(), clippy.args(deny)),
+        ("clippy with cust and cudarc".to_owned(), interop.args(deny)),
         ("rustdoc".to_owned(), doc.env("RUSTDOCFLAGS", "-Dwarnings")),
     ];
     for target in Target::selected()? {

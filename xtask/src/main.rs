@@ -2,9 +2,11 @@
 
 mod bundle;
 mod lint;
+mod outside;
+mod starter;
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
@@ -22,6 +24,8 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
+    /// Start a project of your own: copy examples/starter to a new directory
+    New { dir: PathBuf },
     /// Run every test; arguments go to `cargo test`
     Test {
         #[arg(allow_hyphen_values = true)]
@@ -29,6 +33,8 @@ enum Task {
     },
     /// Check formatting, documentation and clippy's lints, on the host and in each image
     Lint,
+    /// Run the starter and the README's example, and install the command, outside the checkout
+    Outside,
     /// Gather the command and the tests in target/bundle, for a GPU machine with no Rust
     Bundle,
 }
@@ -56,14 +62,35 @@ fn main() -> Result<ExitCode> {
             }
             cmd!(shell, "cargo test --workspace --no-fail-fast {args...}").run()?;
         }
+        Task::New { dir } => {
+            starter::copy_to(&shell, &dir)?;
+            eprintln!(
+                "Created {}: try `cargo run` and `cargo test` there",
+                dir.display()
+            );
+        }
+        Task::Outside => outside::check_all(&shell, &target_dir(&shell)?)?,
         Task::Lint => lint::check_all(&shell, &toolchain, &target_dir(&shell)?)?,
         Task::Bundle => bundle::gather(&shell, &target_dir(&shell)?.join("bundle"))?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn target_dir(shell: &Shell) -> Result<Box<Path>> {
+/// The root of the repository.
+fn checkout() -> &'static Path {
+    let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
+    xtask
+        .parent()
+        .expect("xtask is a directory of the repository")
+}
+
+fn metadata(shell: &Shell) -> Result<serde_json::Value> {
     let metadata = cmd!(shell, "cargo metadata --no-deps --format-version 1").read()?;
-    let mut metadata: serde_json::Value = serde_json::from_str(&metadata)?;
-    Ok(serde_json::from_value(metadata["target_directory"].take())?)
+    Ok(serde_json::from_str(&metadata)?)
+}
+
+fn target_dir(shell: &Shell) -> Result<Box<Path>> {
+    Ok(serde_json::from_value(
+        metadata(shell)?["target_directory"].take(),
+    )?)
 }

@@ -1,0 +1,3 @@
+fn main() {
+    slabheap_build::compile("kernels");
+}
