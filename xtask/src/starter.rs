@@ -7,7 +7,8 @@ use xshell::Shell;
 
 use crate::checkout;
 
-const FILES: [&str; 6] = [
+const FILES: [&str; 7] = [
+    ".cargo/config.toml",
     ".gitignore",
     "Cargo.toml",
     "build.rs",
