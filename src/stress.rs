@@ -22,8 +22,12 @@ const BLOCKS: [u32; 5] = [256, 128, 64, 100, 33];
 /// heap runs out long before the table fills.
 const BYTES_PER_ENTRY: usize = 128;
 
-/// The roomy phase uses this fraction of the table, which fills about a third of the heap.
-const ROOMY_FRACTION: u32 = 16;
+/// The roomy phase uses this fraction of the table, which fills about a quarter of the heap.
+const ROOMY_FRACTION: u32 = 32;
+
+/// Each thread holds blocks of its own, so a small heap gets fewer threads, down to a minimum.
+const ENTRIES_PER_THREAD: u32 = 256;
+const MIN_THREADS: u32 = 128;
 
 /// The rounds of a roomy phase.
 const ROOMY_ROUNDS: u32 = 3;
@@ -65,7 +69,7 @@ struct Row {
 
 #[derive(Clone, Copy)]
 enum Phase {
-    /// The heap is about a third full, for so many rounds more.
+    /// The heap is about a quarter full, for so many rounds more.
     Roomy(u32),
     /// Blocks pile up until one request in a hundred gives null.
     Filling,
@@ -118,12 +122,15 @@ impl<'a> Stress<'a> {
             all
         };
         // A device this small is a simulation, or as slow as one.
-        let (threads_each, steps) = if self.rig.device.multiprocessors() <= 4 {
-            (32, 16)
-        } else {
-            (512, 256)
+        // A full heap is much slower, so its rounds are short.
+        let (threads_each, steps) = match self.phase {
+            _ if self.rig.device.multiprocessors() <= 4 => (32, 16),
+            Phase::Roomy(_) => (512, 256),
+            _ => (512, 8),
         };
-        let threads = u64::from(self.rig.device.multiprocessors() * threads_each);
+        let threads = (self.rig.device.multiprocessors() * threads_each)
+            .min((all / ENTRIES_PER_THREAD).max(MIN_THREADS))
+            .into();
 
         let before = self.counts()?;
         let kernel = self.rig.kernel(stress::stress_step)?;

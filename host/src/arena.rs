@@ -43,7 +43,8 @@ impl Arena {
     /// count of bytes in use.
     pub fn over(memory: Buffer<u8>) -> Result<Self> {
         memory.check_fit_for_atomics()?;
-        let size = (memory.len() / WORD).saturating_sub(1) * WORD;
+        let skew = memory.address() as usize % WORD;
+        let size = ((skew + memory.len()) / WORD * WORD).saturating_sub(skew + WORD);
         if size == 0 {
             return Err(Error::Unsupported(
                 "an arena needs room for at least one byte",
@@ -113,7 +114,8 @@ impl Arena {
     }
 
     fn count(&self) -> std::ops::Range<usize> {
-        let start = self.size.next_multiple_of(WORD);
+        let skew = self.base() as usize % WORD;
+        let start = (skew + self.size).next_multiple_of(WORD) - skew;
         start..start + WORD
     }
 

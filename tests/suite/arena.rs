@@ -1,7 +1,7 @@
 //! The arena, and collective allocation from it and from the heap.
 
 use anyhow::{Result, ensure};
-use slabheap::{Device, Error, Grid};
+use slabheap::{Arena, Device, Error, Grid, Space};
 use slabheap_device::Dim3;
 use slabheap_kernels::probe::calls::Call;
 
@@ -11,6 +11,7 @@ use crate::probe::{MIB, Probe};
 pub const CASES: &[Case] = cases![
     blocks_are_packed_from_the_base,
     blocks_are_aligned_only_as_asked,
+    it_lies_over_foreign_memory_at_any_alignment,
     it_fills_exactly_and_refuses_the_rest,
     collectives_share_one_block_in_partial_warps_too,
 ];
@@ -50,6 +51,18 @@ fn blocks_are_packed_from_the_base(device: &Device) -> Result<()> {
     );
     probe.arena.reset()?;
     assert_eq!(probe.call(alloc(1, 1))?, probe.arena.base());
+    Ok(())
+}
+
+fn it_lies_over_foreign_memory_at_any_alignment(device: &Device) -> Result<()> {
+    let theirs = device.buffer::<u8>(Space::Device, 1024)?;
+    let base = theirs.address() + 3;
+    let mut probe = Probe::new(device, MIB)?;
+    // SAFETY: the owner keeps the memory, and nothing else uses it.
+    probe.arena = Arena::over(unsafe { device.buffer_from_raw(base, 1000, theirs) }?)?;
+    assert_eq!(probe.arena.size(), 989);
+    assert_eq!(probe.call(alloc(989, 1))?, base);
+    assert_eq!(probe.arena.used()?, 989);
     Ok(())
 }
 

@@ -201,24 +201,19 @@ impl Heap {
         }
         let mut len = outlook.len;
         if let Some(class) = need.class() {
-            let is_roomy = outlook.free_pages * 2 > self.layout.pages() as i32;
-            if is_roomy {
+            let free_pages = outlook.free_pages.max(0) as u32;
+            if self.is_roomy(free_pages) {
                 progress = progress.with(Progress::ROOMY);
-            } else if outlook.free_pages > 0 {
+            } else if free_pages > 0 {
                 cold_path();
-                len = self.pages_afforded(
-                    len,
-                    outlook.slab_pages,
-                    progress.lanes(),
-                    outlook.free_pages as u32,
-                );
+                len = self.pages_afforded(len, outlook.slab_pages, progress.lanes(), free_pages);
             } else {
                 cold_path();
                 return without_pages(self.give_up(need, progress));
             }
             if progress.tries() == 0
                 && !progress.has(Progress::SPURNED)
-                && self.prefers_holes(class, progress.lanes(), is_roomy, outlook.with_holes)
+                && self.prefers_holes(class, progress.lanes(), free_pages, outlook.with_holes)
             {
                 cold_path();
                 return without_pages(progress.then(Step::Draw));

@@ -100,11 +100,11 @@ impl Heap {
                 opaque(u32::from(left.free() == 0)),
             );
             let (word, bit) = (page() / PAGES, page() % PAGES);
-            let adjoining = (got >> bit).trailing_ones();
-            taken = opaque(taken + adjoining);
-            let whole = (taken == run.len) | (bit + adjoining == PAGES);
             // Adding one at the start carries through the pages that adjoin it.
             let strays = got & (got + (1 << bit));
+            let adjoining = (got ^ strays).count_ones();
+            taken = opaque(taken + adjoining);
+            let whole = (taken == run.len) | (bit + adjoining == PAGES);
             self.reweigh(change);
             if emptied != 0 {
                 // This can undo a release's insertion. The pool's index is only a hint, so let it.

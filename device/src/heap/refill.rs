@@ -66,24 +66,31 @@ impl Heap {
         limits & limits.wrapping_neg()
     }
 
+    /// Whether memory may be spent freely on speed.
+    #[inline(always)]
+    pub(super) fn is_roomy(&self, free_pages: u32) -> bool {
+        free_pages * 2 > self.layout.pages()
+    }
+
     /// Whether a refill for a group of `lanes` should reuse holes, given one part of the count of
     /// slabs that have some.
     ///
-    /// Each cursor's own last slab may have holes, so there must be more slabs than that. While
-    /// the pool is roomy there must be many more, and a random one must have holes in half of its
+    /// Each cursor's own last slab may have holes, so there must be more slabs than that, unless
+    /// pages are scarce. While the pool is roomy there must be many more, and a random one must have holes in half of its
     /// rows: sparser holes take so long to find that they are better left to gather.
     #[inline(always)]
     pub(super) fn prefers_holes(
         &self,
         class: Class,
         lanes: u32,
-        is_roomy: bool,
+        free_pages: u32,
         part_of_count: i32,
     ) -> bool {
         let cursors = self.cursors_in_use(class, lanes);
-        if !is_roomy {
+        if !self.is_roomy(free_pages) {
             cold_path();
-            return self.slabs_with_holes(class) > cursors;
+            let is_scarce = free_pages * 4 < self.layout.pages();
+            return self.slabs_with_holes(class) > if is_scarce { cursors / 16 } else { cursors };
         }
         if part_of_count * HOLE_COUNT_PARTS as i32 <= (cursors * DRAINING_SLABS) as i32 {
             return false;

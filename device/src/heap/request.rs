@@ -5,7 +5,6 @@
 //! from one turn to the next, which keeps the whole allocator within 32 registers.
 
 use core::hint::cold_path;
-use core::ptr::null_mut;
 
 use super::Heap;
 use crate::Warp;
@@ -163,10 +162,7 @@ impl Heap {
                 need.role.slab_class(),
                 turn.0
             ));
-            step!(Sweep, |due| (
-                self.sweep_for(self.own(due), need, turn.0),
-                null_mut()
-            ));
+            turn.0 = self.sweep_together(warp, need, turn.0);
         }
     }
 
@@ -195,9 +191,24 @@ impl Heap {
         })
     }
 
+    /// A sweep holds up every refill, so all lanes on its heap help those that need it.
     #[inline(always)]
-    fn sweep_for(&self, warp: Warp, need: Need, progress: Progress) -> Progress {
-        let longest = self.longest_run_after_sweep(warp);
+    fn sweep_together(&self, warp: Warp, need: Need, mut progress: Progress) -> Progress {
+        let due = warp.ballot(progress.is(Step::Sweep));
+        if !due.is_empty() {
+            let own = self.own(warp);
+            if !own.lanes().and(due).is_empty() {
+                let longest = self.longest_run_after_sweep(own);
+                if progress.is(Step::Sweep) {
+                    progress = self.after_sweep(need, progress, longest);
+                }
+            }
+        }
+        progress
+    }
+
+    #[inline(always)]
+    fn after_sweep(&self, need: Need, progress: Progress, longest: u32) -> Progress {
         // A run that is long enough need not have an aligned place in it.
         let slack = if progress.has(Progress::SWEPT) {
             need.align_pages.saturating_sub(1)

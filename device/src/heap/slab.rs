@@ -188,31 +188,35 @@ impl Heap {
         });
     }
 
-    /// Turns into holes the slots of the last slab that `cursor`, which the caller owns, has
-    /// tickets for. Returns the cursor without those tickets.
+    /// Draws all the tickets for one slab from `word`, if it still holds `cursor`, and turns their
+    /// slots into holes.
     #[inline(always)]
-    pub(super) fn surrender_slab(&self, cursor: Cursor) -> Cursor {
+    pub(super) fn surrender_slab(&self, word: Word, cursor: Cursor) {
         let slots = cursor.slots();
         let slab = divide_small(cursor.left() as u32 - 1, slots);
         let (page, held) = (cursor.page(slab), cursor.left() as u32 - slab * slots);
-        let rest = cursor.with_left(slab * slots);
+        if word.compare_exchange(cursor.0, cursor.with_left(slab * slots).0, Acquire) != cursor.0 {
+            return;
+        }
         // Passes on to the takers of these holes what the caller has acquired.
         fence();
-        let mut change = Tally::ZERO;
-        for row in 0..held.div_ceil(Row::SLOTS) {
-            let (holes, mask) = (Row::new(Row::mask(row, held), 0), Row::mask(row, slots));
-            let word = self.word(self.layout.row(page, row));
-            let old = if holes.issued() == mask {
-                word.or(holes.0, Relaxed);
-                Row(0)
-            } else {
-                Row(word.fetch_or(holes.0, Relaxed))
-            };
-            change = change + Row(old.0 | holes.0).tally(mask) - old.tally(mask);
+        // Tickets count down, so only the last of these rows can have slots that were drawn.
+        let last = (held - 1) / Row::SLOTS;
+        let holes = Row::new(Row::mask(last, held), 0);
+        let old = Row(self
+            .word(self.layout.row(page, last))
+            .fetch_or(holes.0, Relaxed));
+        let mask = Row::mask(opaque(last), slots);
+        let change = Tally::new(last, 0) - Tally::new(0, last) + Row(old.0 | holes.0).tally(mask)
+            - old.tally(mask);
+        let mut row = last;
+        while row != 0 {
+            row = opaque(row - 1);
+            self.word(self.layout.row(page, row))
+                .or(Row::new(u32::MAX, 0).0, Relaxed);
         }
         // The rows must have changed before whoever retires the slab clears them.
         fence();
         self.settle(page, change);
-        rest
     }
 }

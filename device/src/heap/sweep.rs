@@ -93,18 +93,22 @@ impl Heap {
         const PARTS: u32 = Class::COUNT / 32;
         let mut flags = warp.lanes().rank();
         while flags < self.layout.shards() * PARTS {
-            let mut opened = self
-                .word(self.layout.opened(flags / PARTS, flags % PARTS))
-                .swap(0, Relaxed) as u32;
-            while opened != 0 {
-                let class = Class::numbered(opaque(flags) % PARTS * 32 + opened.trailing_zeros());
-                let mut cursor = self.empty_cursor(opaque(flags) / PARTS, class);
-                while cursor.left() > 0 {
-                    cursor = self.surrender_slab(cursor);
-                }
-                opened &= opaque(opened) - 1;
+            let (shard, part) = (opaque(flags) / PARTS, opaque(flags) % PARTS);
+            let word = self.word(self.layout.opened(shard, part));
+            let opened = word.load(Relaxed) as u32;
+            if opened == 0 {
+                flags += warp.lanes().count();
+                continue;
             }
-            flags += warp.lanes().count();
+            let class = Class::numbered(part * 32 + opened.trailing_zeros());
+            let cursor = self.word(self.layout.cursor(shard, class));
+            let seen = Cursor(cursor.load(Relaxed));
+            if seen.holds_slots() {
+                self.surrender_slab(cursor, seen);
+            } else {
+                // The closed gate keeps others from the word.
+                word.store((opened & (opened - 1)).into(), Relaxed);
+            }
         }
 
         let verdict = self.word(control::VERDICT);
@@ -121,21 +125,6 @@ impl Heap {
             self.word(control::GATE).and(!CLOSED, Release);
         }
         longest
-    }
-
-    /// Takes the cursor's remaining tickets for slabs, if it has any.
-    #[inline(always)]
-    fn empty_cursor(&self, shard: u32, class: Class) -> Cursor {
-        let word = self.word(self.layout.cursor(shard, class));
-        let mut cursor = Cursor(word.load(Relaxed));
-        while cursor.holds_slots() {
-            let found = Cursor(word.compare_exchange(cursor.0, 0, Acquire));
-            if found == cursor {
-                return cursor;
-            }
-            cursor = found;
-        }
-        Cursor(0)
     }
 
     /// Marks every word of the pool watched, and measures the longest run in what they held.

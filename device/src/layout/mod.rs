@@ -1,7 +1,8 @@
 //! Where a heap's metadata lies and what it means. Kernels and the host both read it from here.
 //!
 //! ```text
-//! | header | control | slab lengths | pool | pool index | hole indexes | cursors | pages | rows | data |
+//! | header | control | slab lengths | hole counts | pool | pool index | hole indexes |
+//! | cursors | pages | rows | data |
 //! ```
 //!
 //! All metadata is 64-bit words, named by their [`Offset`] from the start. It holds no addresses.
