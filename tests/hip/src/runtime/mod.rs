@@ -87,7 +87,7 @@ struct Runtime {
     pools: HashMap<Handle, memory::Pool>,
     pages: BTreeMap<u64, managed::Page>,
     streams: HashMap<Handle, streams::Stream>,
-    events: HashMap<Handle, Option<std::time::Instant>>,
+    events: HashMap<Handle, streams::Event>,
     graphs: HashMap<Handle, Vec<streams::Work>>,
     modules: modules::Modules,
 }

@@ -1,6 +1,7 @@
 //! Streams, events and graphs.
 
 use std::ffi::{c_int, c_uint};
+use std::mem;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -13,8 +14,13 @@ pub type Work = Arc<dyn Fn(&mut Runtime) + Send + Sync>;
 pub struct Stream {
     /// How many more queries are told that work remains.
     busy: u32,
+    /// The streams whose events it has waited for.
+    awaited: Vec<Handle>,
     capture: Option<Vec<Work>>,
 }
+
+/// When an event was last recorded, and on which stream.
+pub type Event = Option<(Instant, Handle)>;
 
 impl Runtime {
     pub fn stream(&mut self, stream: Handle) -> Answer<&mut Stream> {
@@ -46,6 +52,7 @@ impl Runtime {
             .get(&event)
             .copied()
             .flatten()
+            .map(|(time, _)| time)
             .ok_or(InvalidHandle)
     }
 }
@@ -60,7 +67,9 @@ calls! {
         runtime.streams.insert(*stream, Stream::default())
     }
     fn hipStreamSynchronize(stream: Handle) {
-        runtime.stream(stream)?.busy = 0;
+        for finished in mem::take(&mut runtime.stream(stream)?.awaited).into_iter().chain([stream]) {
+            _ = runtime.stream(finished).map(|stream| stream.busy = 0);
+        }
         require(!runtime.faulted, LaunchFailure)?
     }
     fn hipStreamQuery(stream: Handle) {
@@ -69,8 +78,8 @@ calls! {
         require(stream.busy == 0, NotReady)?
     }
     fn hipStreamWaitEvent(stream: Handle, event: Handle, flags: c_uint) {
-        runtime.stream(stream)?;
-        require(runtime.events.contains_key(&event), InvalidHandle)?
+        let recorded = *runtime.events.get(&event).ok_or(InvalidHandle)?;
+        runtime.stream(stream)?.awaited.extend(recorded.map(|(_, on)| on))
     }
     fn hipStreamDestroy(stream: Handle) { runtime.streams.remove(&stream).ok_or(InvalidHandle)? }
 
@@ -80,7 +89,7 @@ calls! {
     }
     fn hipEventRecord(event: Handle, stream: Handle) {
         runtime.stream(stream)?;
-        *runtime.events.get_mut(&event).ok_or(InvalidHandle)? = Some(Instant::now())
+        *runtime.events.get_mut(&event).ok_or(InvalidHandle)? = Some((Instant::now(), stream))
     }
     fn hipEventSynchronize(event: Handle) {
         require(runtime.events.contains_key(&event), InvalidHandle)?;
