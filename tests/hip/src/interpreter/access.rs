@@ -32,6 +32,15 @@ impl Address {
 }
 
 pub fn decode(syntax: &Syntax) -> Option<Action> {
+    if let ("ds_add_u64", &[each, data]) = (syntax.name.as_str(), &syntax.operands[..]) {
+        let address = Address {
+            parts: [each, Place::Nowhere.into()],
+            offset: syntax.offsets[0],
+            aperture: Some(LOCAL_APERTURE),
+            interleaved: false,
+        };
+        return atomic(None, address, data, "add_u64");
+    }
     let [space, verb, kind] = syntax.name.splitn(3, '_').collect::<Vec<_>>()[..] else {
         return None;
     };
@@ -229,7 +238,10 @@ fn atomic(result: Option<Operand>, address: Address, data: Operand, kind: &str) 
         let len = 4 * words;
         for lane in lanes(wave.exec()) {
             let address = address.of(wave, lane);
-            ensure!(address % len as u64 == 0, "{address:#x} is not aligned");
+            ensure!(
+                address.is_multiple_of(len as u64),
+                "{address:#x} is not aligned"
+            );
             ensure!(
                 crosses_pcie
                     || !reach

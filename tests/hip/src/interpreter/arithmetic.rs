@@ -18,8 +18,10 @@ fn i24(value: i32) -> i32 {
     value << 8 >> 8
 }
 
-/// What `name` makes of a lane's number and three sources. A missing source is 0.
-pub fn operation(name: &str) -> Option<fn(usize, u64, u64, u64) -> u64> {
+/// Takes a lane's number and three sources. A missing source is 0.
+type Operation = fn(usize, u64, u64, u64) -> u64;
+
+pub fn operation(name: &str) -> Option<Operation> {
     /// `$a`, `$b` and `$c` are the sources as `$type`.
     macro_rules! table {
         ($lane:ident $a:ident $b:ident $c:ident; $($type:ty { $($name:pat => $value:expr,)* })*) => {
