@@ -197,8 +197,8 @@ impl Device {
     }
 
     /// Sets each thread's stack, for kernels whose depth the GPU's compiler cannot work out: those
-    /// that recurse, or that format nested values. The driver reserves it for every thread that can
-    /// be resident. On the CPU back end a stack always has 256 KiB.
+    /// that recurse, or format deeply nested values. The driver reserves it for every thread that
+    /// can be resident. On the CPU back end a stack always has 256 KiB.
     pub fn set_stack_size(&self, bytes: usize) -> Result<()> {
         self.driver().set_stack_size(bytes)
     }

@@ -162,6 +162,7 @@ fn run_workload(
             for &allocator in allocators {
                 bench.settings = allocator.affordable(settings);
                 bench.speed(allocator, report)?;
+                bench.renew_heap()?;
             }
         }
     }

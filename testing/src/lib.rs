@@ -28,9 +28,6 @@ use anyhow::{Context, Result, anyhow, bail};
 pub use images::{compile, image};
 use slabheap::{Backend, Device, Dim3, Error, Grid, Signature, Simulation};
 
-/// Enough to format nested values and floats, which the default of 1 KiB is not.
-const STACK_BYTES: usize = 8 << 10;
-
 /// The device that tests run on, opened anew so that its failures are this test's alone.
 ///
 /// # Panics
@@ -52,9 +49,7 @@ fn open() -> Result<Device> {
         other => bail!("SLABHEAP_BACKEND is `{other}`, not cuda, hip or cpu"),
     };
     if backend != Backend::Cpu {
-        let device = Device::open(backend, 0)?;
-        device.set_stack_size(STACK_BYTES)?;
-        return Ok(device);
+        return Ok(Device::open(backend, 0)?);
     }
     let seed = env::var("SLABHEAP_SEED").map_or(Ok(0), |seed| seed.parse());
     Ok(Device::simulated(Simulation {

@@ -50,6 +50,13 @@ fn maps_strings_and_formatting_work() {
     assert_eq!(text, "[Some(1), None] 1.12");
 }
 
+/// No other formatting needs as much stack.
+#[kernel_test(blocks = 2, threads = 40)]
+#[should_panic(expected = "[Some(0.1)]")]
+fn a_panic_can_show_a_nested_float() {
+    assert_eq!(black_box([Some(0.1f64)]), [None]);
+}
+
 #[kernel_test(threads = 33)]
 fn hashbrown_works_on_both_allocators() {
     let mut squares = hashbrown::HashMap::new_in(Global);

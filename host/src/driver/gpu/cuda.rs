@@ -15,6 +15,7 @@ impl Gpu {
     /// Has the driver compile the image's PTX.
     pub(super) fn load_ptx(&self, image: &Image) -> Result<Handle> {
         let ptx = [image.ptx.ok_or(Error::NoGpuCode)?, "\0"].concat();
+        self.reserve_stack_for(&ptx)?;
         let mut log = vec![0u8; 16 << 10];
         let mut options = [cuda::JIT_ERROR_LOG_BUFFER, cuda::JIT_ERROR_LOG_BUFFER_SIZE];
         let mut values = [

@@ -5,6 +5,7 @@ mod cuda;
 mod execution;
 mod hip;
 mod memory;
+mod stack;
 
 use std::ffi::c_int;
 

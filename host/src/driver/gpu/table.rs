@@ -78,6 +78,7 @@ calls! {
 calls! {
     /// The entry points that are CUDA's alone.
     CudaCalls:
+    context_limit = cuCtxGetLimit | (*mut usize, c_int);
     copy = cuMemcpyAsync | (u64, u64, usize, Handle);
     pointer_attributes = cuPointerGetAttributes | (c_uint, *mut c_int, *mut *mut c_void, u64);
 }
