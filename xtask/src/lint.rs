@@ -12,8 +12,11 @@ pub fn check_all(shell: &Shell, device_toolchain: &Toolchain, target_dir: &Path)
     let clippy = cmd!(shell, "cargo clippy --workspace --all-targets --keep-going");
     let doc = cmd!(shell, "cargo doc --workspace --no-deps --keep-going");
     let deny = ["--", "--deny", "warnings"];
-    // cust looks for CUDA unless it is told that nothing will be linked.
-    let interop = cmd!(shell, "cargo clippy --package interop --all-features").env("DOCS_RS", "1");
+    // cust's build script insists on a directory of libraries, though nothing is linked here.
+    let no_cuda = target_dir.join("no-cuda");
+    shell.create_dir(no_cuda.join("lib64"))?;
+    let interop = cmd!(shell, "cargo clippy --package interop --all-features")
+        .env("CUDA_LIBRARY_PATH", no_cuda);
     let mut checks = vec![
         ("rustfmt".to_owned(), fmt),
         ("clippy".to_owned(), clippy.args(deny)),
