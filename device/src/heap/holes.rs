@@ -69,7 +69,7 @@ impl Heap {
     #[inline(always)]
     pub(super) fn try_for_hole(&self, warp: Warp, class: Class, progress: Progress) -> Turn {
         // As many lanes as a slab can serve even if few of its slots are holes.
-        let party = (self.layout.slab_slots(class, 1) / 16).max(1);
+        let party = (self.layout.slab_slots(class, 1) / 32).max(1);
         let random = warp.shuffle(Self::seed(), warp.lanes().leader());
         let random = scramble(random ^ class.granules() << 8 ^ divide_small(Warp::lane(), party));
         let node = self.random_node(class, random);

@@ -258,8 +258,9 @@ impl Heap {
         } else {
             (total - free).saturating_sub(long)
         };
-        let share = if used * 2 >= total - free {
-            free - free / 4
+        let others = (total - free).saturating_sub(used);
+        let share = if used >= others {
+            free - others.min(free / 2)
         } else {
             free / 4
         };

@@ -51,7 +51,7 @@ impl Heap {
         lanes: u32,
         free_pages: u32,
     ) -> u32 {
-        let share = divide_small((free_pages / 64).min(1 << 14) * lanes, self.layout.shards());
+        let share = divide_small((free_pages / 32).min(1 << 14) * lanes, self.layout.shards());
         round_down(wanted.min(share), pages).max(pages)
     }
 
