@@ -35,7 +35,9 @@ fn granted(probe: &Probe, calls: impl IntoIterator<Item = Call>) -> Result<Vec<C
         "blocks overlap"
     );
     ensure!(
-        calls.iter().all(|call| call.block.is_multiple_of(call.align)),
+        calls
+            .iter()
+            .all(|call| call.block.is_multiple_of(call.align)),
         "a block is misaligned"
     );
     Ok(calls)
