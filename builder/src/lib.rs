@@ -28,6 +28,6 @@ pub use error::{Error, Result};
 pub use install::{cache_dir, set_up_hip_runtime};
 pub use kernel_crate::{compile_image, compile_tests};
 pub use ptxas::{find_ptxas, set_up_ptxas};
-pub use script::{compile, compile_ptx};
+pub use script::{compile, compile_for, compile_ptx};
 pub use target::Target;
 pub use toolchain::Toolchain;

@@ -9,8 +9,8 @@ use crate::kernel_crate::{KernelCrate, side_by_side};
 use crate::target::TARGETS_VARIABLE;
 use crate::{Error, Result, Target, Toolchain, cache_dir};
 
-/// Compiles the kernel crate in `dir` for the [selected](Target::selected) targets, and writes a
-/// `slabheap::Image` expression to `$OUT_DIR/<crate_name>.rs`.
+/// Compiles the kernel crate in `dir` for NVIDIA and the CPU, or for what `SLABHEAP_TARGETS`
+/// lists, and writes a `slabheap::Image` expression to `$OUT_DIR/<crate_name>.rs`.
 ///
 /// Without a device toolchain it warns, and the image holds the CPU's code alone. On any error it
 /// shows the compiler's messages and fails the build.
@@ -18,7 +18,16 @@ use crate::{Error, Result, Target, Toolchain, cache_dir};
 /// # Panics
 /// If not called from a build script.
 pub fn compile(dir: impl AsRef<Path>) {
-    run(|out_dir| compile_into(dir.as_ref(), out_dir));
+    compile_for(dir, Target::DEFAULT);
+}
+
+/// Like [`compile`], for a list of `targets` such as `"nvptx,gfx942"`, which `SLABHEAP_TARGETS`
+/// overrides.
+///
+/// # Panics
+/// If not called from a build script.
+pub fn compile_for(dir: impl AsRef<Path>, targets: &str) {
+    run(|out_dir| compile_into(dir.as_ref(), &selected_targets(targets)?, out_dir));
 }
 
 /// Like [`compile`], for PTX that something else loads or links. The expression is an
@@ -29,7 +38,7 @@ pub fn compile(dir: impl AsRef<Path>) {
 pub fn compile_ptx(dir: impl AsRef<Path>) {
     run(|out_dir| {
         let kernels = KernelCrate::open(dir)?;
-        let mut targets = selected_targets()?;
+        let mut targets = selected_targets(Target::DEFAULT)?;
         targets.retain(|target| *target == Target::Nvptx);
         let images = build(&kernels, &targets, out_dir)?;
         let ptx = images.first().map(|(_, ptx)| String::from_utf8_lossy(ptx));
@@ -47,11 +56,11 @@ fn run(script: impl FnOnce(&Path) -> Result<()>) {
     }
 }
 
-fn compile_into(dir: &Path, out_dir: &Path) -> Result<()> {
+fn compile_into(dir: &Path, targets: &[Target], out_dir: &Path) -> Result<()> {
     let kernels = KernelCrate::open(dir)?;
     let shell = Shell::new()?;
     let (mut ptx, mut amdgcn, mut cpu) = ("None".to_owned(), String::new(), String::new());
-    for (target, image) in build(&kernels, &selected_targets()?, out_dir)? {
+    for (target, image) in build(&kernels, targets, out_dir)? {
         let file = out_dir.join(format!("{}.{target}", kernels.identifier()));
         shell.write_file(&file, image)?;
         match target {
@@ -66,9 +75,9 @@ fn compile_into(dir: &Path, out_dir: &Path) -> Result<()> {
     Ok(shell.write_file(out_dir.join(kernels.identifier() + ".rs"), image)?)
 }
 
-fn selected_targets() -> Result<Vec<Target>> {
+fn selected_targets(default: &str) -> Result<Vec<Target>> {
     println!("cargo::rerun-if-env-changed={TARGETS_VARIABLE}");
-    Target::selected()
+    Target::selected(default)
 }
 
 /// The images for those of `targets` that can be built here. The targets are sorted.

@@ -22,10 +22,15 @@ pub enum Target {
 }
 
 impl Target {
-    /// The targets that `SLABHEAP_TARGETS` lists, such as `nvptx,gfx1201`; by default NVIDIA,
-    /// gfx90a, gfx942, RDNA 3 and RDNA 4. The CPU is always among them.
-    pub fn selected() -> Result<Vec<Self>> {
-        Self::parse_list(&env::var(TARGETS_VARIABLE).unwrap_or_else(|_| "nvptx,amdgpu".into()))
+    /// The default list. It has no AMD processor, since each takes longer than all the rest.
+    pub const DEFAULT: &str = "nvptx";
+    /// The list of NVIDIA, gfx90a, gfx942, RDNA 3 and RDNA 4.
+    pub const ALL: &str = "nvptx,amdgpu";
+
+    /// The targets that `SLABHEAP_TARGETS` lists, such as `nvptx,gfx1201`, or else those that
+    /// `default` does. The CPU is always among them.
+    pub fn selected(default: &str) -> Result<Vec<Self>> {
+        Self::parse_list(env::var(TARGETS_VARIABLE).as_deref().unwrap_or(default))
     }
 
     fn parse_list(list: &str) -> Result<Vec<Self>> {

@@ -18,7 +18,7 @@ fn main() -> ExitCode {
         slabheap_build::compile(dir);
         return ExitCode::SUCCESS;
     }
-    let selected = Target::selected().unwrap();
+    let selected = Target::selected(Target::ALL).unwrap();
     let has_toolchain = Toolchain::find().unwrap().is_some();
     let lacks = |target| !has_toolchain || !selected.contains(&target);
     // The host's own toolchain cannot be hidden from the builder.

@@ -67,7 +67,7 @@ fn build(crate_dir: &Path, device: &Device) -> Result<Image> {
         Backend::Cuda => ptx = Some(str::from_utf8(code(&Target::Nvptx)?)?),
         Backend::Cpu => cpu = code(&Target::Cpu)?,
         Backend::Hip => {
-            for target in Target::selected()? {
+            for target in Target::selected(Target::ALL)? {
                 if let Target::Amdgpu(name) = &target {
                     amdgcn.push((&*name.clone().leak(), code(&target)?));
                 }

@@ -23,7 +23,7 @@ pub fn check_all(shell: &Shell, device_toolchain: &Toolchain, target_dir: &Path)
         ("clippy with cust and cudarc".to_owned(), interop.args(deny)),
         ("rustdoc".to_owned(), doc.env("RUSTDOCFLAGS", "-Dwarnings")),
     ];
-    for target in Target::selected()? {
+    for target in Target::selected(Target::ALL)? {
         let toolchain = match target {
             Target::Cpu => &Toolchain::host()?,
             _ => device_toolchain,

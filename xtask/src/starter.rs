@@ -7,8 +7,7 @@ use xshell::Shell;
 
 use crate::checkout;
 
-const FILES: [&str; 7] = [
-    ".cargo/config.toml",
+const FILES: [&str; 6] = [
     ".gitignore",
     "Cargo.toml",
     "build.rs",

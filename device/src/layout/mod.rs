@@ -215,7 +215,7 @@ impl Layout {
             multiprocessors,
             // A small heap cannot spare long slabs, so there whole pages serve smaller sizes.
             largest_class: (pages / 256).clamp(1, MAX_SLAB_PAGES / 2) << page_shift,
-            refill_pages: (pages / shards / 4).min(MAX_REFILL_PAGES),
+            refill_pages: (pages / shards / 4).min((pages / 256).clamp(8, MAX_REFILL_PAGES)),
             pool_index,
             pool_first_item,
             hole_indexes,
@@ -291,7 +291,8 @@ impl Layout {
         opaque(self.largest_class)
     }
 
-    /// The most pages that one refill takes: a quarter of a shard's share of the heap.
+    /// The most pages that one refill takes: a quarter of a shard's share of the heap, and less
+    /// where shards are few, since every class has a cursor in each.
     #[inline(always)]
     pub fn refill_pages(&self) -> u32 {
         opaque(self.refill_pages)
