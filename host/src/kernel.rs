@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
+use std::slice;
 
 use slabheap_device::Signature;
 
@@ -14,7 +15,7 @@ use crate::{Args, Grid, Module, Params, Result, Stream};
 pub struct Kernel<P> {
     module: Module,
     pub(crate) handle: Handle,
-    name: &'static str,
+    reporter: Reporter,
     max_block_size: u32,
     params: PhantomData<fn(P)>,
 }
@@ -29,7 +30,10 @@ impl Module {
         Ok(Kernel {
             module: self.clone(),
             handle,
-            name,
+            reporter: Reporter {
+                kernel: name,
+                mailbox: self.0.mailbox.clone(),
+            },
             max_block_size,
             params: PhantomData,
         })
@@ -74,7 +78,8 @@ impl<P: Params> Kernel<P> {
     /// use, until the kernel is done. No host slice may be borrowed from memory that it writes.
     pub unsafe fn launch(&self, stream: &Stream, grid: Grid, args: impl Args<P>) -> Result<()> {
         stream.check_device(self.module.device(), "kernel")?;
-        grid.check(self.name, self.max_block_size)?;
+        let name = self.reporter.kernel;
+        grid.check(name, self.max_block_size)?;
         let home = self.module.0.home.as_deref();
         let uses = args
             .memory()
@@ -84,18 +89,14 @@ impl<P: Params> Kernel<P> {
 
         let launch = Launch {
             _slack: MaybeUninit::uninit(),
-            _module: self.module.clone(),
+            _module: stream.recording.is_some().then(|| self.module.clone()),
             kernel: self.handle,
             params: args.params(),
         };
         let checks = home.and_then(|home| home.checks.as_deref());
-        let signature = checks.map(|it| (it.ledger.address(), Unit::Word(it.number(self.name))));
-        let reporter = Reporter {
-            kernel: self.name,
-            mailbox: self.module.0.mailbox.clone(),
-        };
+        let signature = checks.map(|it| (it.ledger.address(), Unit::Word(it.number(name))));
         let _turn = checks.map(|checks| checks.turn.lock());
-        stream.watch(&[reporter], || {
+        stream.watch(slice::from_ref(&self.reporter), || {
             stream.submit(uses, move |driver, queue| {
                 let Launch { kernel, params, .. } = launch.get();
                 // SAFETY: the caller's contract. The module, its heap and the arguments' buffers
@@ -117,7 +118,8 @@ struct Launch<P> {
     params: P,
     /// HIP reads a structure as if its size were the next power of two.
     _slack: MaybeUninit<P>,
-    _module: Module,
+    /// Only a captured launch outlives the call.
+    _module: Option<Module>,
     kernel: Handle,
 }
 

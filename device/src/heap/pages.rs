@@ -195,9 +195,14 @@ impl Heap {
                 Step::Finish
             }));
         }
-        let ticket = opaque(outlook.ticket.min(self.layout.pages().into()) as u32);
-        if ticket % ROVER_LEG + outlook.len >= ROVER_LEG || ticket == self.layout.pages() {
+        // A burst can run off the end before the rover is sent back. It goes on from the start.
+        let total = self.layout.pages();
+        let mut ticket = opaque(outlook.ticket.min((2 * total).into()) as u32);
+        if ticket % ROVER_LEG + outlook.len >= ROVER_LEG || ticket >= total {
             progress = progress.with(Progress::CHECKS_ROVER);
+        }
+        if ticket >= total {
+            ticket -= total;
         }
         let mut len = outlook.len;
         if let Some(class) = need.class() {

@@ -108,7 +108,8 @@ impl Heap {
         let mut initial = vec![0; layout.initial_words() as usize];
         layout.initialise(&mut initial);
         let zeroed = self.bytes_of(layout.initial_words()..layout.words());
-        self.memory.slice_mut(zeroed)?.fill(0)?;
+        let stream = self.memory.device().default_stream();
+        self.memory.slice_mut(zeroed)?.fill_on(&stream, 0)?;
         self.memory
             .slice_mut(self.bytes_of(0..layout.initial_words()))?
             .write(bytemuck::cast_slice(&initial))

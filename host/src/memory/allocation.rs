@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::ordering::{Access, Pending};
+use super::ordering::{Access, LastUse, Pending};
 use super::pinned_pool::Piece;
 use crate::driver::{ALIGNMENT, Handle, Kind};
 use crate::queue::Queue;
@@ -20,6 +20,7 @@ pub struct Allocation {
     pub(super) placement: Placement,
     source: Source,
     pub(super) pending: Mutex<Pending>,
+    pub(super) last_use: LastUse,
     /// Where its blocking transfers run, and where pooled device memory is allocated and freed.
     pub(super) home: Stream,
 }
@@ -89,6 +90,7 @@ impl Allocation {
             placement,
             source,
             pending: Mutex::new(pending),
+            last_use: LastUse::default(),
             home,
         })
     }

@@ -4,6 +4,8 @@
 //! shared use follows the last exclusive one.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::Allocation;
 use crate::Result;
@@ -47,6 +49,9 @@ impl MemoryUse<'_> {
     /// Puts conflicting work on other queues before whatever is queued next on `queue`.
     #[inline]
     pub(crate) fn order_before(self, queue: &Arc<Queue>) -> Result<()> {
+        if self.allocation.last_use.covers(queue, self.access) {
+            return Ok(());
+        }
         self.allocation
             .pending
             .lock()
@@ -56,10 +61,33 @@ impl MemoryUse<'_> {
     /// Remembers that work number `ticket` on `queue` makes this use.
     #[inline]
     pub(crate) fn note(self, queue: &Arc<Queue>, ticket: Ticket) {
-        self.allocation
-            .pending
-            .lock()
-            .note(queue, ticket, self.access);
+        let mut pending = self.allocation.pending.lock();
+        pending.note(queue, ticket, self.access);
+        self.allocation.last_use.set(queue, self.access);
+    }
+}
+
+/// The queue and access of the use that [`Pending`] noted last, readable without its lock. That
+/// keeps the queue alive, so its address stands for no other.
+#[derive(Default)]
+pub(super) struct LastUse(AtomicUsize);
+
+impl LastUse {
+    #[inline]
+    fn key(queue: &Arc<Queue>, access: Access) -> usize {
+        Arc::as_ptr(queue).addr() | access as usize
+    }
+
+    #[inline]
+    fn set(&self, queue: &Arc<Queue>, access: Access) {
+        self.0.store(Self::key(queue, access), Release);
+    }
+
+    /// Whether `queue` already follows all that such an access must.
+    #[inline]
+    fn covers(&self, queue: &Arc<Queue>, access: Access) -> bool {
+        let last = self.0.load(Acquire);
+        last == Self::key(queue, access) || last == Self::key(queue, Access::Exclusive)
     }
 }
 

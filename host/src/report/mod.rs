@@ -3,6 +3,7 @@
 mod failure;
 mod mailbox;
 
+use std::fmt;
 use std::sync::Arc;
 
 pub use failure::{Cause, Failure, Misuse, Site};
@@ -18,6 +19,12 @@ use crate::{Device, Error, Result, Stream};
 pub(crate) struct Reporter {
     pub kernel: &'static str,
     pub mailbox: Arc<Mailbox>,
+}
+
+impl fmt::Debug for Reporter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.kernel)
+    }
 }
 
 /// The latest launch of a kernel on a queue.
