@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use serde::Serialize;
-use slabheap::{Buffer, Space};
+use slabheap::Space;
 
 use super::row::microseconds;
 use super::settings::{Settings, Workload};
@@ -48,24 +48,13 @@ pub fn run(rig: &Rig, settings: Settings, report: &mut Report) -> Result<()> {
     let size = settings.heap;
     // SAFETY: the memory is never read.
     let plain = || Ok(unsafe { rig.device.buffer_uninit::<u8>(Space::Device, size) }?);
-    // The driver may finish an allocation only when it is first used.
-    let written = || {
-        let mut buffer: Buffer<u8> = plain()?;
-        buffer.slice_mut(..1)?.fill(0)?;
-        Ok(buffer)
-    };
-    let [mut heaps, mut allocations, mut used] = <[Lifetimes; 3]>::default();
-    // In turns, so that a drift in the driver's speed falls on all alike.
+    let (mut heaps, mut allocations) = (Lifetimes::default(), Lifetimes::default());
+    // In turns, so that a drift in the driver's speed falls on both alike.
     for _ in 0..=settings.rounds {
         heaps.time(rig, || rig.heap(size))?;
         allocations.time(rig, plain)?;
-        used.time(rig, written)?;
     }
-    for (allocator, times) in [
-        ("slabheap", heaps),
-        ("driver", allocations),
-        ("driver, one byte written", used),
-    ] {
+    for (allocator, times) in [("slabheap", heaps), ("driver", allocations)] {
         report.row(&Row {
             workload: settings.workload,
             size,

@@ -130,7 +130,7 @@ fn collectives_share_one_block_in_partial_warps_too(device: &Device) -> Result<(
             let probe = Probe::new(device, MIB)?;
             // Three fit. Only the first thread's size counts.
             let size = |index| {
-                if index % threads % sharing == 0 {
+                if (index % threads).is_multiple_of(sharing) {
                     300_000
                 } else {
                     0

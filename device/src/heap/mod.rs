@@ -201,6 +201,7 @@ impl Heap {
     /// A word that one lane updates on behalf of others. Seeing one address in all lanes, `ptxas`
     /// would add its own code to combine their updates.
     #[inline(always)]
+    #[allow(clippy::unnecessary_cast, reason = "the mask's width varies")]
     fn lone_word(&self, offset: Offset) -> Word {
         self.word(offset + (arch::lanes_below() >> (arch::Mask::BITS - 1)) as u32)
     }

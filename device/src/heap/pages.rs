@@ -195,14 +195,10 @@ impl Heap {
                 Step::Finish
             }));
         }
-        // A burst can run off the end before the rover is sent back. It goes on from the start.
         let total = self.layout.pages();
-        let mut ticket = opaque(outlook.ticket.min((2 * total).into()) as u32);
+        let ticket = opaque(outlook.ticket.min((2 * total).into()) as u32);
         if ticket % ROVER_LEG + outlook.len >= ROVER_LEG || ticket >= total {
             progress = progress.with(Progress::CHECKS_ROVER);
-        }
-        if ticket >= total {
-            ticket -= total;
         }
         let mut len = outlook.len;
         if let Some(class) = need.class() {
@@ -226,9 +222,15 @@ impl Heap {
         }
         if self.is_long(need) {
             cold_path();
-            return self.take_from_bottom(need, progress, ticket, outlook.slab_pages, len);
+            // A burst can run off the end before the rover is sent back. It goes on from the start.
+            let from = if ticket < total {
+                ticket
+            } else {
+                ticket - total
+            };
+            return self.take_from_bottom(need, progress, from, outlook.slab_pages, len);
         }
-        self.take_from_top(need, progress, ticket, len)
+        self.take_from_top(need, progress, ticket.min(total), len)
     }
 
     /// The pool has nothing. A large request sweeps now, and a cursor's lanes once they have

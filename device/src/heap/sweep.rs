@@ -18,6 +18,11 @@ const INSIDE: u64 = 1;
 const WAITING: u64 = 1 << 31;
 const CLOSED: u64 = 1 << 62;
 
+/// Before it sweeps, a lone lane polls a busy gate this often for each shard past the first...
+const PATIENCE_PER_SHARD: u32 = 64;
+/// ...and a poll that finds nobody inside counts as this many.
+const QUIET_POLL: u32 = 1024;
+
 impl Heap {
     /// Lets the lanes take pages, after any sweep that is under way.
     #[inline(always)]
@@ -54,7 +59,12 @@ impl Heap {
     #[inline(always)]
     pub(super) fn longest_run_after_sweep(&self, warp: Warp) -> u32 {
         const OUR_TURN: u32 = u32::MAX;
-        let longest = warp.once(|| self.await_sweep().get().unwrap_or(OUR_TURN).into()) as u32;
+        let longest = warp.once(|| {
+            self.await_sweep(warp.lanes().count())
+                .get()
+                .unwrap_or(OUR_TURN)
+                .into()
+        }) as u32;
         if longest == OUR_TURN {
             self.sweep(warp)
         } else {
@@ -63,8 +73,12 @@ impl Heap {
     }
 
     /// Another warp's result, or none once the gate is ours, closed and empty.
+    ///
+    /// Sweeps back to back would let a refill make one try for each. So a gate that is in use is
+    /// left open for a time in proportion to what a sweep by so many `lanes` takes.
     #[inline(always)]
-    fn await_sweep(&self) -> Maybe {
+    fn await_sweep(&self, lanes: u32) -> Maybe {
+        let mut patience = ((self.layout.shards() - 1) * PATIENCE_PER_SHARD) as i32;
         let gate = self.word(control::GATE);
         let read = || Verdict(self.word(control::VERDICT).load(Acquire));
         let first = read();
@@ -78,7 +92,13 @@ impl Heap {
             }
             // Closing waits for those inside, so only a warp at the door holds it up.
             let seen = gate.load(Relaxed);
-            if seen < WAITING && gate.compare_exchange(seen, seen | CLOSED, Acquire) == seen {
+            if seen < WAITING && patience > 0 {
+                patience -= if seen == 0 { QUIET_POLL } else { lanes } as i32;
+            }
+            if seen < WAITING
+                && patience <= 0
+                && gate.compare_exchange(seen, seen | CLOSED, Acquire) == seen
+            {
                 while !gate.load(Acquire).is_multiple_of(WAITING) {
                     arch::sleep();
                 }

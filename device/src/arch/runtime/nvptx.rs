@@ -80,7 +80,7 @@ pub fn shared<T>(site: *const u8) -> *mut T {
             const align_of::<T>(),
             const size_of::<T>(),
             out(reg64) address,
-            in(reg64) site,
+            in(reg64) site.addr(),
             options(pure, nomem, nostack),
         );
     }
