@@ -129,7 +129,7 @@ fn collectives_share_one_block_in_partial_warps_too(device: &Device) -> Result<(
         ] {
             let probe = Probe::new(device, MIB)?;
             // Three fit. Only the first thread's size counts.
-            let size = |index| {
+            let size = |index: usize| {
                 if (index % threads).is_multiple_of(sharing) {
                     300_000
                 } else {
