@@ -2,12 +2,6 @@
 
 use crate::arch::opaque;
 
-/// The lowest `count` bits, for a count from 1 to 32.
-#[inline(always)]
-pub const fn low32(count: u32) -> u32 {
-    u32::MAX >> (32 - count)
-}
-
 /// `count` bits from bit `first` on, cut off at the end of the word.
 #[inline(always)]
 pub const fn span32(first: u32, count: u32) -> u32 {
@@ -44,7 +38,7 @@ pub fn nth_set(bits: u64, mut n: u32) -> u32 {
     }
     for step in 0..5 {
         let width = 16 >> step;
-        let below = (half & low32(width)).count_ones();
+        let below = (half & span32(0, width)).count_ones();
         if n >= below {
             n -= below;
             half >>= width;

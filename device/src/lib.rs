@@ -58,6 +58,8 @@ mod warp;
 pub mod write;
 
 pub use arena::Arena;
+#[doc(hidden)]
+pub use bits::below;
 pub use global::Global;
 pub use heap::Heap;
 pub use raw_vec::RawVec;

@@ -1,6 +1,7 @@
 //! Stateless random numbers: the same key gives the same draw in every kernel and on the host.
 
 use bytemuck::{Pod, Zeroable};
+pub use slabheap_device::below;
 
 /// 2^32 over the golden ratio: its multiples are spread evenly.
 pub const GOLDEN: u32 = 0x9e37_79b9;
@@ -11,12 +12,6 @@ pub fn mix(mut key: u32) -> u32 {
     key = (key ^ key >> 16).wrapping_mul(0x7feb_352d);
     key = (key ^ key >> 15).wrapping_mul(0x846c_a68b);
     key ^ key >> 16
-}
-
-/// Maps a random word to `0..bound` by its high bits, without a division.
-#[inline(always)]
-pub fn below(random: u32, bound: u32) -> u32 {
-    ((u64::from(random) * u64::from(bound)) >> 32) as u32
 }
 
 /// A size for each index, log-uniform in a range: an octave is drawn, then a size inside it.
