@@ -23,7 +23,9 @@ pub fn check_all(shell: &Shell, device_toolchain: &Toolchain, target_dir: &Path)
         ("clippy with cust and cudarc".to_owned(), interop.args(deny)),
         ("rustdoc".to_owned(), doc.env("RUSTDOCFLAGS", "-Dwarnings")),
     ];
-    for target in Target::selected(Target::ALL)? {
+    let mut targets = Target::selected(Target::ALL)?;
+    targets.dedup_by_key(|target| target.build_name());
+    for target in targets {
         let toolchain = match target {
             Target::Cpu => &Toolchain::host()?,
             _ => device_toolchain,
@@ -32,7 +34,7 @@ pub fn check_all(shell: &Shell, device_toolchain: &Toolchain, target_dir: &Path)
         let clippy = toolchain.cargo(shell, "clippy", &target, &build_dir)?;
         // Clippy also lints the kernels' dependencies within the workspace: the device crate.
         let clippy = clippy.args(["--package", "slabheap-kernels"]).args(deny);
-        checks.push((format!("clippy for {target}"), clippy));
+        checks.push((format!("clippy for {}", target.build_name()), clippy));
     }
 
     let mut failed = Vec::new();
