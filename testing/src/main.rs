@@ -12,7 +12,7 @@ fn main() -> Result<()> {
         bail!("usage: slabheap-test-images KERNEL_CRATE_DIR OUT_DIR");
     };
     fs::create_dir_all(out_dir)?;
-    for target in Target::selected(Target::DEFAULT)? {
+    for target in Target::selected(Target::ALL)? {
         let image = slabheap_test::compile(crate_dir, &target)?;
         fs::write(out_dir.join(target.to_string()), image)?;
     }
