@@ -42,6 +42,7 @@ mod foreign;
 mod heap_calls;
 mod heap_capacity;
 mod heap_model;
+mod heap_pictures;
 mod heap_traffic;
 mod machine;
 mod pinned_pool;
@@ -67,6 +68,7 @@ const MODULES: &[(&str, &[Case])] = modules![
     heap_calls,
     heap_capacity,
     heap_model,
+    heap_pictures,
     heap_traffic
 ];
 

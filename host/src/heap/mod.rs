@@ -1,9 +1,11 @@
 //! Creating a slab heap, and looking inside it.
 
 mod check;
+mod map;
 mod modules;
 mod snapshot;
 mod stats;
+mod table;
 
 use std::ops::Range;
 
@@ -118,7 +120,24 @@ impl Heap {
     /// What the heap holds. A kernel's bad free is reported here as [`Error::BadFree`], until
     /// [`forget_bad_frees`](Self::forget_bad_frees) or a reset.
     pub fn stats(&self) -> Result<Stats> {
-        Stats::of(&Snapshot::take(self)?)
+        let snapshot = Snapshot::take(self)?;
+        Ok(Stats::of(&snapshot, &snapshot.tenants()?))
+    }
+
+    /// Draws the heap as an SVG document headed by `title`: slabs coloured by class and shaded by
+    /// how full they are, among large blocks and free pages. Reports bad frees as
+    /// [`stats`](Self::stats) does.
+    ///
+    /// ```no_run
+    /// # fn run(heap: &slabheap::Heap) -> Result<(), Box<dyn std::error::Error>> {
+    /// std::fs::write("heap.svg", heap.map("After the first batch")?)?;
+    /// # Ok(()) }
+    /// ```
+    pub fn map(&self, title: &str) -> Result<String> {
+        let snapshot = Snapshot::take(self)?;
+        let tenants = snapshot.tenants()?;
+        let stats = Stats::of(&snapshot, &tenants);
+        Ok(map::draw(title, &snapshot.layout, &tenants, &stats))
     }
 
     /// Every live block, in order of address. Reports bad frees as [`stats`](Self::stats) does.

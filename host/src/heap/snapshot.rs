@@ -19,6 +19,13 @@ pub(super) struct Snapshot<'a> {
     pub words: Vec<u64>,
 }
 
+/// A slab with live blocks, or a large block. Every other page is there for any size to have.
+pub(super) struct Tenant {
+    pub pages: Range<u32>,
+    pub role: Role,
+    pub live_blocks: u32,
+}
+
 /// Returns [`Error::Corrupt`] unless the condition holds.
 macro_rules! ensure {
     ($condition:expr, $($message:tt)*) => {
@@ -100,6 +107,24 @@ impl<'a> Snapshot<'a> {
             }
         }
         Ok(())
+    }
+
+    /// The tenants, in order of address.
+    pub fn tenants(&self) -> Result<Vec<Tenant>> {
+        let mut tenants = Vec::new();
+        self.visit_pages(Role::starts_span, |page, rows| {
+            let role = self.page(page).role();
+            let live_blocks = rows.iter().map(|row| row.live().count_ones()).sum();
+            if live_blocks > 0 {
+                tenants.push(Tenant {
+                    pages: page..page + role.pages(),
+                    role,
+                    live_blocks,
+                });
+            }
+            Ok(())
+        })?;
+        Ok(tenants)
     }
 
     /// Makes sure that what the page's role says can be computed with.

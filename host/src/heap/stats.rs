@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use slabheap_device::layout::{Role, Row, control};
 
-use super::snapshot::Snapshot;
+use super::snapshot::{Snapshot, Tenant};
 use crate::Result;
 
 /// A heap's totals. Sizes are what blocks can hold, which is at least what was asked for.
+///
+/// They print with `{}` as a table, a row for each block size.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
@@ -51,7 +53,7 @@ pub struct Block {
 }
 
 impl Stats {
-    pub(super) fn of(snapshot: &Snapshot) -> Result<Self> {
+    pub(super) fn of(snapshot: &Snapshot, tenants: &[Tenant]) -> Self {
         let layout = &snapshot.layout;
         let mut stats = Self {
             failed_requests: snapshot.word(control::FAILED_REQUESTS),
@@ -66,30 +68,22 @@ impl Stats {
             stats.largest_free_run = stats.largest_free_run.max(run);
             free_from = page + skipped;
         };
-        snapshot.visit_pages(Role::starts_span, |page, rows| {
-            let role = snapshot.page(page).role();
-            let live: u64 = rows
-                .iter()
-                .map(|row| u64::from(row.live().count_ones()))
-                .sum();
-            if live > 0 {
-                let size = layout.slot_size(role);
-                let class = classes.entry(size).or_insert(ClassStats {
-                    size,
-                    ..ClassStats::default()
-                });
-                class.live_blocks += live;
-                class.live_bytes += live * size;
-                class.free_slots += u64::from(layout.slots(role)).saturating_sub(live);
-                free_until(page, role.pages());
-            }
-            Ok(())
-        })?;
+        for tenant in tenants {
+            let (size, live) = (layout.slot_size(tenant.role), tenant.live_blocks);
+            let class = classes.entry(size).or_insert(ClassStats {
+                size,
+                ..ClassStats::default()
+            });
+            class.live_blocks += u64::from(live);
+            class.live_bytes += u64::from(live) * size;
+            class.free_slots += u64::from(layout.slots(tenant.role).saturating_sub(live));
+            free_until(tenant.pages.start, tenant.role.pages());
+        }
         free_until(layout.pages(), 0);
         stats.classes = classes.into_values().collect();
         stats.live_blocks = stats.classes.iter().map(|class| class.live_blocks).sum();
         stats.live_bytes = stats.classes.iter().map(|class| class.live_bytes).sum();
-        Ok(stats)
+        stats
     }
 }
 
