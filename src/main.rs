@@ -6,6 +6,7 @@ mod check;
 mod devices;
 mod export;
 mod job;
+mod picture;
 mod report;
 mod setup;
 mod size;
@@ -112,6 +113,7 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     let mut report = Report::new(cli.json);
     let outcome = run(&cli, &mut report).and(report.end_table());
+    let outcome = outcome.and_then(|()| report.write_pictures());
     let refused = outcome.as_ref().is_err_and(|error| error.is::<Refusal>());
     report.check(outcome);
     match (refused, report.has_failure()) {

@@ -2,11 +2,13 @@
 
 use std::io::{self, ErrorKind, Write};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use comfy_table::{CellAlignment, Table, presets};
 use serde::Serialize;
 use serde_json::{Map, Value};
 use slabheap::Device;
+
+use crate::picture::PictureFile;
 
 type Row = Map<String, Value>;
 
@@ -17,6 +19,7 @@ pub struct Report {
     /// The members that each JSON object starts with.
     common: Row,
     table: Vec<Row>,
+    pictures: Vec<(PictureFile, String)>,
     failed: bool,
 }
 
@@ -26,6 +29,7 @@ impl Report {
             json,
             common: Row::new(),
             table: Vec::new(),
+            pictures: Vec::new(),
             failed: false,
         }
     }
@@ -83,6 +87,21 @@ impl Report {
             }
         }
         print(&format!("\n{}\n", table.trim_fmt()))
+    }
+
+    /// Keeps `svg` until the run is over.
+    pub fn picture(&mut self, file: &PictureFile, svg: String) {
+        self.pictures.push((file.clone(), svg));
+    }
+
+    /// Writes the pictures, unless a check has failed: a bad run must not replace a good one's.
+    pub fn write_pictures(&mut self) -> Result<()> {
+        for (file, svg) in std::mem::take(&mut self.pictures) {
+            ensure!(!self.failed, "the run failed, so no picture was written");
+            file.write(&svg)?;
+            self.text(&format!("Wrote {file}"))?;
+        }
+        Ok(())
     }
 
     /// Explains an error on stderr and makes the command fail, but lets it go on.

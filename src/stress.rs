@@ -10,6 +10,7 @@ use slabheap::{Buffer, Device, Grid, Heap, Space, Stream};
 use slabheap_kernels::stress::{self, Counts, Plan};
 
 use crate::blocks::{Rig, ensure_live};
+use crate::picture::PictureFile;
 use crate::report::{Report, rounded};
 use crate::size;
 
@@ -45,6 +46,10 @@ pub struct Options {
     /// The size of the heap [default: 2 GiB, or 2 MiB on the CPU]
     #[arg(long, value_name = "SIZE", value_parser = size::parse)]
     heap: Option<usize>,
+
+    /// Draw the heap as SVG, when it first runs out of memory, or else at the end
+    #[arg(long, value_name = "FILE", value_parser = PictureFile::parser())]
+    map: Option<PictureFile>,
 }
 
 fn parse_seconds(text: &str) -> Result<Duration> {
@@ -83,6 +88,8 @@ struct Stress<'a> {
     streams: Vec<Stream>,
     table: Buffer<u64>,
     counts: Buffer<Counts>,
+    /// The counts when the last kernel ended.
+    seen: Counts,
     random: fastrand::Rng,
     phase: Phase,
     exhaustions: u64,
@@ -92,7 +99,7 @@ impl<'a> Stress<'a> {
     fn new(rig: &'a Rig, heap_bytes: usize, seed: u64) -> Result<Self> {
         let device = &rig.device;
         let entries = (heap_bytes / BYTES_PER_ENTRY).clamp(1, u32::MAX as usize);
-        Ok(Self {
+        let stress = Self {
             rig,
             heap: rig.heap(heap_bytes)?,
             streams: (0..STREAMS)
@@ -100,16 +107,21 @@ impl<'a> Stress<'a> {
                 .collect::<Result<_, _>>()?,
             table: device.buffer(Space::Device, entries)?,
             counts: device.buffer(Space::Device, 1)?,
+            seen: Counts::default(),
             random: fastrand::Rng::with_seed(seed),
             phase: Phase::Roomy(ROOMY_ROUNDS),
             exhaustions: 0,
-        })
+        };
+        // The kernels get the table and the counts as pointers, so nothing else waits for their zeros.
+        device.synchronize()?;
+        Ok(stress)
     }
 
     /// Waits for all streams, and reads the counts so far.
-    fn counts(&self) -> Result<Counts> {
+    fn catch_up(&mut self) -> Result<Counts> {
         self.rig.device.synchronize()?;
-        Ok(self.counts.to_vec()?[0])
+        self.seen = self.counts.to_vec()?[0];
+        Ok(self.seen)
     }
 
     /// Runs one kernel on each stream, side by side, and moves the phase on.
@@ -132,7 +144,6 @@ impl<'a> Stress<'a> {
             .min((all / ENTRIES_PER_THREAD).max(MIN_THREADS))
             .into();
 
-        let before = self.counts()?;
         let kernel = self.rig.kernel(stress::stress_step)?;
         let (table, counts) = (
             self.table.as_ptr().cast_mut(),
@@ -150,7 +161,7 @@ impl<'a> Stress<'a> {
             // outlive the wait below.
             unsafe { kernel.launch(stream, grid, arguments) }?;
         }
-        let after = self.counts()?;
+        let (before, after) = (self.seen, self.catch_up()?);
         // The rare large requests fail long before the heap is full.
         let ran_out = (after.nulls - before.nulls) * 100 > after.allocations - before.allocations;
 
@@ -164,11 +175,22 @@ impl<'a> Stress<'a> {
                 Phase::Roomy(ROOMY_ROUNDS)
             }
         };
-        self.counts()
+        Ok(self.seen)
+    }
+
+    fn map(&self) -> Result<String> {
+        let (device, done) = (self.rig.device.name(), HumanCount(operations(self.seen)));
+        let moment = match self.phase {
+            Phase::Full => "out of memory",
+            Phase::Roomy(_) | Phase::Filling => "at the end",
+        };
+        Ok(self.heap.map(&format!(
+            "stress on {device}: {moment}, after {done} operations"
+        ))?)
     }
 
     /// Verifies and frees the blocks in the table, from entry `first` on.
-    fn drain(&mut self, first: u32) -> Result<()> {
+    fn drain(&mut self, first: u32) -> Result<Counts> {
         let kernel = self.rig.kernel(stress::stress_drain)?;
         let len = self.table.len() as u32 - first;
         let entries = self.table.as_ptr().cast_mut().wrapping_add(first as usize);
@@ -181,7 +203,7 @@ impl<'a> Stress<'a> {
                 arguments,
             )
         }?;
-        Ok(self.rig.stream.synchronize()?)
+        self.catch_up()
     }
 }
 
@@ -197,27 +219,36 @@ pub fn run(device: &Device, options: &Options, seed: u64, report: &mut Report) -
 
     let style = ProgressStyle::with_template("{elapsed:>4} {wide_bar} {msg} operations")?;
     let progress = ProgressBar::new(options.seconds.as_millis() as u64).with_style(style);
-    let start = Instant::now();
+    let mut map = options.map.as_ref();
+    let mut elapsed = Duration::ZERO;
     let last = loop {
+        let start = Instant::now();
         let counts = stress.round()?;
+        elapsed += start.elapsed();
         progress.set_message(HumanCount(operations(counts)).to_string());
-        progress.set_position(start.elapsed().as_millis() as u64);
+        progress.set_position(elapsed.as_millis() as u64);
         let enough = options
             .operations
             .is_some_and(|goal| operations(counts) >= goal);
-        if enough || counts.mismatches > 0 || start.elapsed() >= options.seconds {
+        let is_over = enough || elapsed >= options.seconds;
+        if counts.mismatches > 0 {
+            break counts;
+        }
+        if let Some(file) = map.take_if(|_| is_over || matches!(stress.phase, Phase::Full)) {
+            report.picture(file, stress.map()?);
+        }
+        if is_over {
             break counts;
         }
     };
     progress.finish_and_clear();
 
     let in_use = ensure_live(&stress.heap, last.allocations - last.frees);
-    stress.drain(0)?;
-    let counts = stress.counts()?;
+    let counts = stress.drain(0)?;
     report.row(&Row {
         seed,
         heap,
-        seconds: rounded(start.elapsed().as_secs_f64(), 2),
+        seconds: rounded(elapsed.as_secs_f64(), 2),
         operations: operations(counts),
         allocations: counts.allocations,
         reallocations: counts.reallocations,
@@ -250,7 +281,6 @@ mod tests {
         let block = stress.heap.live_blocks().unwrap()[0].address as *mut u8;
         // SAFETY: the CPU back end's memory is the host's, and no kernel is running.
         unsafe { *block ^= 1 };
-        stress.drain(0).unwrap();
-        assert_eq!(stress.counts().unwrap().mismatches, 1);
+        assert_eq!(stress.drain(0).unwrap().mismatches, 1);
     }
 }

@@ -1,10 +1,12 @@
 //! Runs the `slabheap` binary as a user does, on the CPU back end.
 
-use std::env;
 use std::io::pipe;
+use std::path::Path;
 use std::process::{Command, Output};
+use std::{env, fs};
 
 use serde_json::Value;
+use tempfile::tempdir;
 
 /// Options that keep a benchmark short.
 const SMALL: &str = "--threads 100 --block 50 --heap 2MiB --rounds 1";
@@ -46,9 +48,11 @@ fn bench(arguments: &str) -> Vec<Value> {
 }
 
 #[track_caller]
-fn assert_refused(command: &mut Command, cause: &str) {
-    let stderr = String::from_utf8(run(command, 2).stderr).unwrap();
+fn assert_refused(command: &mut Command, cause: &str) -> Output {
+    let output = run(command, 2);
+    let stderr = String::from_utf8_lossy(&output.stderr);
     assert!(stderr.contains(cause), "{command:?}: {stderr}");
+    output
 }
 
 #[track_caller]
@@ -56,6 +60,33 @@ fn number(row: &Value, field: &str) -> f64 {
     row[field]
         .as_f64()
         .unwrap_or_else(|| panic!("no {field} in {row}"))
+}
+
+/// Every piece of text in an SVG file.
+#[track_caller]
+fn texts(file: &Path) -> Vec<String> {
+    let svg = fs::read_to_string(file).unwrap();
+    let document = roxmltree::Document::parse(&svg).unwrap();
+    let texts = document
+        .descendants()
+        .filter(|node| node.has_tag_name("text"));
+    texts
+        .map(|node| node.text().unwrap().trim().to_owned())
+        .collect()
+}
+
+/// The rows that a command prints with `--map`, and the map's title and live blocks.
+#[track_caller]
+fn mapped(arguments: &str) -> (Vec<Value>, String, f64) {
+    let dir = tempdir().unwrap();
+    let rows = rows(
+        on_cpu(&format!("{arguments} --map map.svg")).current_dir(&dir),
+        0,
+    );
+    let mut texts = texts(&dir.path().join("map.svg"));
+    let totals = texts[1].strip_prefix("Live blocks: ").unwrap();
+    let live = totals.split_once(',').unwrap().0.parse().unwrap();
+    (rows, texts.remove(0), live)
 }
 
 fn shapes(rows: &[Value]) -> impl Iterator<Item = &Value> {
@@ -78,8 +109,9 @@ fn a_skipped_write_fails_just_the_shapes_that_have_that_thread() {
 }
 
 #[test]
-fn bench_alone_runs_the_tables_beside_the_floor() {
-    let rows = bench(SMALL);
+fn bench_alone_runs_the_tables_beside_the_floor_and_maps_mixed() {
+    let (rows, title, live) = mapped(&format!("bench {SMALL}"));
+    assert!(title.starts_with("bench mixed") && live == 100.0, "{title}");
     let count = |allocator| {
         rows.iter()
             .filter(|row| row["allocator"] == allocator)
@@ -177,6 +209,129 @@ fn stress_runs_out_of_memory_ends_empty_and_replays() {
     let first = counts(1);
     assert_eq!(first, counts(1));
     assert_ne!(first, counts(2));
+}
+
+#[test]
+fn a_timed_workload_is_mapped_with_a_block_for_each_active_thread() {
+    for (arguments, heading, blocks) in [
+        (
+            format!("fixed --baselines {SMALL}"),
+            "bench fixed --size 64 ",
+            100.0,
+        ),
+        (format!("lane {SMALL}"), "bench lane --size 256 ", 4.0),
+        (
+            format!("churn {SMALL}"),
+            "bench churn --size 16..512 ",
+            100.0,
+        ),
+        (
+            format!("--plot plot.svg {SMALL}"),
+            "bench fixed --size 4096 ",
+            100.0,
+        ),
+        (
+            "sweep --threads 2 --heap 256k --rounds 1".into(),
+            "bench sweep --size 64 ",
+            2.0,
+        ),
+    ] {
+        let (_, title, live) = mapped(&format!("bench {arguments}"));
+        assert!(title.starts_with(heading), "{title}");
+        assert_eq!(live, blocks, "{title}");
+    }
+}
+
+#[test]
+fn a_filled_heap_is_mapped_with_the_blocks_that_stay() {
+    let (rows, _, full) = mapped(&format!("bench fill --size 256 {SMALL}"));
+    assert_eq!(full, number(&rows[0], "blocks"));
+    for (workload, share) in [
+        ("sieve", 0.1),
+        ("holes", 0.5),
+        ("crowded", 0.9),
+        ("exhausted", 1.0),
+    ] {
+        let (_, title, live) = mapped(&format!("bench {workload} {SMALL}"));
+        assert!(
+            (live / full - share).abs() < 0.03,
+            "{title}: {live} of {full}"
+        );
+    }
+}
+
+#[test]
+fn stress_is_mapped_out_of_memory_or_else_at_its_end_and_runs_the_same() {
+    for (operations, moment) in [(120_000, "out of memory"), (1, "at the end")] {
+        let arguments = format!("stress --heap 1m --operations {operations} --seconds 600");
+        let (with_map, title, live) = mapped(&arguments);
+        assert!(title.contains(moment) && live > 0.0, "{title}: {live}");
+        let without = rows(&mut on_cpu(&arguments), 0);
+        assert_eq!(with_map[0]["operations"], without[0]["operations"]);
+    }
+}
+
+#[test]
+fn a_plot_draws_the_rows_that_it_prints() {
+    let dir = tempdir().unwrap();
+    let mut command = on_cpu(&format!(
+        "bench perm --size 64..200 --plot plot.svg {SMALL}"
+    ));
+    let rows = rows(command.current_dir(&dir), 0);
+    let sizes: Vec<_> = rows.iter().map(|row| &row["size"]).collect();
+    assert_eq!(sizes, [64, 64, 128, 128, 200, 200]);
+
+    let texts = texts(&dir.path().join("plot.svg"));
+    for words in [
+        "simulated GPU",
+        "perm",
+        "slabheap",
+        "floor",
+        "100 threads",
+        "128 B",
+    ] {
+        assert!(
+            texts.iter().any(|text| text.contains(words)),
+            "no {words} in {texts:?}"
+        );
+    }
+    let time = |text: &String| text.strip_suffix(" µs")?.replace(',', "").parse().ok();
+    let figures: Vec<f64> = texts.iter().filter_map(time).collect();
+    assert_eq!(figures.len(), 4);
+    // The floor's ends, then ours.
+    for (figure, row) in figures.iter().zip([1, 5, 0, 4]) {
+        let time = number(&rows[row], "alloc_us") + number(&rows[row], "free_us");
+        assert!((figure - time).abs() < 1.0, "{figure} for {time}");
+    }
+}
+
+#[test]
+fn a_picture_that_cannot_be_had_is_refused_before_anything_runs() {
+    let dir = tempdir().unwrap();
+    for (arguments, cause) in [
+        ("bench --map absent/map.svg", "No such file"),
+        ("bench --plot .", "Is a directory"),
+        ("stress --map absent/map.svg", "cannot write"),
+        ("bench create --map map.svg", "--map needs a workload"),
+        ("bench fill --plot plot.svg", "--plot needs a workload"),
+        ("bench --size 64 --plot plot.svg", "a range of sizes"),
+        ("bench --map both.svg --plot both.svg", "the same file"),
+    ] {
+        let mut command = on_cpu(&format!("{arguments} --json"));
+        assert_eq!(assert_refused(command.current_dir(&dir), cause).stdout, b"");
+    }
+    assert_eq!(fs::read_dir(&dir).unwrap().count(), 0);
+}
+
+#[test]
+fn a_failed_run_leaves_the_files_as_they_were() {
+    let dir = tempdir().unwrap();
+    let (old, new) = (dir.path().join("old.svg"), dir.path().join("new.svg"));
+    fs::write(&old, "a good run").unwrap();
+    let too_large = format!("bench --size 4k..64k --map old.svg --plot new.svg {SMALL}");
+    run(on_cpu(&too_large).current_dir(&dir), 1);
+    assert_eq!(fs::read_to_string(old).unwrap(), "a good run");
+    assert!(!new.exists());
 }
 
 #[test]

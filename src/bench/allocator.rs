@@ -25,6 +25,10 @@ pub enum Allocator {
 }
 
 impl Allocator {
+    pub fn uses_our_heap(self) -> bool {
+        matches!(self, Self::Slabheap | Self::Vec)
+    }
+
     pub fn table_kernels(self) -> (Alloc, Free) {
         match self {
             Self::Slabheap => (bench::bench_alloc, bench::bench_free),

@@ -11,7 +11,7 @@ use super::allocator::Allocator::Slabheap;
 use super::row::{Measurement, Row, microseconds};
 use super::settings::Workload;
 use crate::Refusal;
-use crate::blocks::{Blocks, Stamps, ensure_served, ensure_sound};
+use crate::blocks::{Blocks, Stamps, ensure_live, ensure_served, ensure_sound};
 use crate::report::{Report, rounded};
 use crate::size::SizeRange;
 
@@ -95,7 +95,7 @@ impl Bench<'_> {
     }
 
     /// Fill and sieve: fills the heap, frees all or most of it, and sees how much comes back.
-    pub fn refill(&self, report: &mut Report) -> Result<()> {
+    pub fn refill(&mut self, report: &mut Report) -> Result<()> {
         let settings = self.settings;
         let utilisation = |tally: Tally| rounded(tally.bytes as f64 / settings.heap as f64, 4);
         let mut residents = Residents::default();
@@ -103,8 +103,11 @@ impl Bench<'_> {
 
         let (alloc_time, first) = self.fill(settings.size, &mut residents)?;
         let (freed, other) = if settings.workload == Workload::Sieve {
-            (self.thin(&mut residents, 90)?, None)
+            let freed = self.thin(&mut residents, 90)?;
+            self.map("full, then 90% freed", report)?;
+            (freed, None)
         } else {
+            self.map("full", report)?;
             found.tally += self.evict(&mut residents)?.1;
             let other_size = if settings.size.max < 1024 { 1050 } else { 64 };
             let (_, other) = self.fill(SizeRange::fixed(other_size), &mut residents)?;
@@ -129,6 +132,7 @@ impl Bench<'_> {
             ..Row::new(settings, Slabheap, &found, extra)
         })?;
         report.check(ensure_sound(found.tally).context(settings));
+        self.check_empty(report);
         Ok(())
     }
 
@@ -156,6 +160,8 @@ impl Bench<'_> {
 
         self.settings = settings;
         let mut found = self.allocate_and_free(Slabheap, &residents.batches)?;
+        let freed = percent_freed.map(|percent| format!("full, then {percent}% freed"));
+        self.map(freed.as_deref().unwrap_or("full"), report)?;
         found.tally += self.evict(&mut residents)?.1;
         found.tally.misaligned += filled.misaligned;
         let verdict = match percent_freed {
@@ -175,7 +181,13 @@ impl Bench<'_> {
         report.row(&Row::new(settings, Slabheap, &found, extra))?;
         let fresh_verdict = fresh.map_or(Ok(()), |fresh| ensure_served(fresh.tally));
         report.check(verdict.and(fresh_verdict).context(settings));
+        self.check_empty(report);
         Ok(())
+    }
+
+    fn check_empty(&self, report: &mut Report) {
+        let empty = ensure_live(&self.heap, 0);
+        report.check(empty.with_context(|| format!("after {}", self.settings)));
     }
 
     /// Checks that the heap is empty, resets it, and measures it.

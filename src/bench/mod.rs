@@ -1,16 +1,18 @@
 //! `slabheap bench`: chooses the workloads and runs them.
 
 mod allocator;
+mod by_size;
 mod create;
 mod full;
 mod host;
+mod plot;
 mod row;
 mod settings;
 mod speed;
 mod sweep;
 mod timer;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::Args;
 use slabheap::{Backend, Device, Heap, Module};
 
@@ -19,6 +21,7 @@ use self::settings::{Overrides, Settings, Workload};
 use self::timer::Timer;
 use crate::Refusal;
 use crate::blocks::{Rig, ensure_live};
+use crate::picture::PictureFile;
 use crate::report::Report;
 use crate::size::SizeRange;
 
@@ -31,8 +34,50 @@ pub struct Options {
     #[arg(long)]
     baselines: bool,
 
+    /// Draw the heap as SVG, with the workload's blocks live [with no workload: those of mixed]
+    #[arg(long, value_name = "FILE", value_parser = PictureFile::parser())]
+    map: Option<PictureFile>,
+
+    /// Run the workload [default: fixed] at doubling sizes [default: 16..4096] beside the
+    /// baselines, and draw time against size as SVG
+    #[arg(long, value_name = "FILE", value_parser = PictureFile::parser())]
+    plot: Option<PictureFile>,
+
     #[command(flatten)]
     overrides: Overrides,
+}
+
+impl Options {
+    /// Refuses the options that make no sense together.
+    fn validate(&self) -> Result<()> {
+        let (map, plot) = (self.map.is_some(), self.plot.is_some());
+        let objection = match self.workload {
+            _ if map && self.map == self.plot => "--map and --plot name the same file",
+            None if !plot && self.overrides.size.is_some() => {
+                "--size needs a workload, as in `bench fixed --size 64`"
+            }
+            Some(Workload::Create | Workload::Host) if map => {
+                "--map needs a workload that allocates from a heap, which create and host do not"
+            }
+            Some(workload) if plot && !workload.has_baselines() => {
+                "--plot needs a workload with baselines: fixed, mixed, perm, lane or churn"
+            }
+            _ => return Ok(()),
+        };
+        Err(Refusal::new(objection).into())
+    }
+
+    fn settings(&self, device: &Device, (workload, size): Entry) -> Settings {
+        let size = size.or(self.overrides.size);
+        Settings::new(
+            device,
+            workload,
+            Overrides {
+                size,
+                ..self.overrides
+            },
+        )
+    }
 }
 
 /// A workload, and its size if that is not the default.
@@ -80,50 +125,91 @@ struct Bench<'a> {
     /// Holds the timed kernels.
     module: Module,
     settings: Settings,
+    /// Where its map goes, until that is drawn.
+    map: Option<&'a PictureFile>,
 }
 
-impl Bench<'_> {
+impl<'a> Bench<'a> {
+    /// A new heap, and the kernels of `allocators` ready to be timed.
+    fn new(
+        rig: &'a Rig,
+        settings: Settings,
+        allocators: &[Allocator],
+        map: Option<&'a PictureFile>,
+    ) -> Result<Self> {
+        let heap = rig.heap(settings.heap)?;
+        let bench = Self {
+            rig,
+            timer: Timer::new(rig)?,
+            module: match allocators.contains(&Allocator::Vec) {
+                true => heap.load(&crate::KERNELS)?,
+                false => rig.module.clone(),
+            },
+            heap,
+            settings,
+            map,
+        };
+        bench.warm_up(allocators)?;
+        Ok(bench)
+    }
+
     /// Checks that the heap is empty and sound, and makes it as new.
     fn renew_heap(&mut self) -> Result<()> {
         ensure_live(&self.heap, 0).context(self.settings)?;
         Ok(self.heap.reset()?)
     }
+
+    /// Draws the heap as it is at this `moment`, if a map is due.
+    fn map(&mut self, moment: &str, report: &mut Report) -> Result<()> {
+        if let Some(file) = self.map.take() {
+            let Settings { workload, size, .. } = self.settings;
+            let device = self.rig.device.name();
+            let title = format!("bench {workload} --size {size} on {device}: {moment}");
+            report.picture(file, self.heap.map(&title)?);
+        }
+        Ok(())
+    }
 }
 
 pub fn run(device: &Device, options: &Options, report: &mut Report) -> Result<()> {
-    let settings = |(workload, size): Entry| {
-        let size = size.or(options.overrides.size);
-        Settings::new(
-            device,
-            workload,
-            Overrides {
-                size,
-                ..options.overrides
-            },
-        )
-    };
+    options.validate()?;
     let mut allocators = vec![Allocator::Slabheap];
-    if options.baselines || options.workload.is_none() {
-        allocators.extend([Allocator::Vec, Allocator::Floor]);
+    if options.baselines || options.workload.is_none() || options.plot.is_some() {
+        if options.plot.is_none() {
+            allocators.push(Allocator::Vec);
+        }
+        allocators.push(Allocator::Floor);
         if device.backend() == Backend::Cuda {
-            let sized = device.set_vendor_heap_size(settings((Workload::Fixed, None)).heap);
+            let heap = options.settings(device, (Workload::Fixed, None)).heap;
+            let sized = device.set_vendor_heap_size(heap);
             sized.context(Refusal::new("cannot size the heap of CUDA's malloc"))?;
             allocators.push(Allocator::Cuda);
         }
     }
     let rig = Rig::new(device)?;
 
-    if let Some(workload) = options.workload {
-        return run_workload(&rig, settings((workload, None)), &allocators, report);
+    if let Some(file) = &options.plot {
+        let svg = run_plot(&rig, options, &allocators, report)?;
+        report.picture(file, svg);
+        return Ok(());
     }
-    ensure!(
-        options.overrides.size.is_none(),
-        Refusal::new("--size needs a workload, as in `bench fixed --size 64`")
-    );
+    let map = options.map.as_ref();
+    if let Some(workload) = options.workload {
+        let settings = options.settings(device, (workload, None));
+        return run_workload(&rig, settings, &allocators, map, report);
+    }
     for (title, workloads) in TABLES {
         report.text(title)?;
         for &entry in workloads {
-            run_workload(&rig, settings(entry), &allocators, report)?;
+            // Of the timed workloads, mixed has the most classes to show.
+            let map = map.filter(|_| entry.0 == Workload::Mixed);
+            run_workload(
+                &rig,
+                options.settings(device, entry),
+                &allocators,
+                map,
+                report,
+            )?;
         }
     }
     Ok(())
@@ -134,38 +220,41 @@ fn run_workload(
     rig: &Rig,
     settings: Settings,
     allocators: &[Allocator],
+    map: Option<&PictureFile>,
     report: &mut Report,
 ) -> Result<()> {
-    if settings.workload == Workload::Create {
-        return create::run(rig, settings, report);
-    }
-    if settings.workload == Workload::Host {
-        return host::run(rig, settings.rounds, report);
-    }
-    let heap = rig.heap(settings.heap)?;
-    let mut bench = Bench {
-        rig,
-        timer: Timer::new(rig)?,
-        module: match allocators.contains(&Allocator::Vec) {
-            true => heap.load(&crate::KERNELS)?,
-            false => rig.module.clone(),
-        },
-        heap,
-        settings,
-    };
-    bench.warm_up(allocators)?;
+    use Workload::*;
+    let ours_alone = || Bench::new(rig, settings, &[Allocator::Slabheap], map);
     match settings.workload {
-        Workload::Fill | Workload::Sieve => bench.refill(report)?,
-        Workload::Holes | Workload::Crowded | Workload::Exhausted => bench.used_heap(report)?,
-        Workload::Sweep => bench.sweep(report)?,
-        _ => {
+        Create => create::run(rig, settings, report),
+        Host => host::run(rig, settings.rounds, report),
+        Fill | Sieve => ours_alone()?.refill(report),
+        Holes | Crowded | Exhausted => ours_alone()?.used_heap(report),
+        Sweep => ours_alone()?.sweep(report),
+        Fixed | Mixed | Perm | Lane | Churn => {
+            let mut bench = Bench::new(rig, settings, allocators, map)?;
             for &allocator in allocators {
-                bench.settings = allocator.affordable(settings);
-                bench.speed(allocator, report)?;
-                bench.renew_heap()?;
+                bench.speed(allocator, allocator.affordable(settings), report)?;
             }
+            Ok(())
         }
     }
-    report.check(ensure_live(&bench.heap, 0).with_context(|| format!("after {settings}")));
-    Ok(())
+}
+
+/// Runs a workload at each size of the plot, and draws it. A map is of the largest size.
+fn run_plot(
+    rig: &Rig,
+    options: &Options,
+    allocators: &[Allocator],
+    report: &mut Report,
+) -> Result<String> {
+    let workload = options.workload.unwrap_or(Workload::Fixed);
+    let range = options.overrides.size.unwrap_or(SizeRange::MIXED);
+    let mut points = Vec::new();
+    for size in by_size::sizes(range)? {
+        let settings = options.settings(&rig.device, (workload, Some(SizeRange::fixed(size))));
+        let map = options.map.as_ref().filter(|_| size == range.max);
+        points.extend(Bench::new(rig, settings, allocators, map)?.points(allocators, report)?);
+    }
+    plot::draw(rig.device.name(), workload, &points)
 }

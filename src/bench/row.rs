@@ -22,10 +22,18 @@ pub struct Measurement {
 }
 
 impl Measurement {
-    /// Nanoseconds to allocate and free, per request.
+    /// The time to allocate and free.
+    pub fn time(&self) -> Duration {
+        self.alloc
+            .median()
+            .into_iter()
+            .chain(self.free.median())
+            .sum()
+    }
+
+    /// That time in nanoseconds, per request.
     pub fn cost(&self) -> f64 {
-        let time = self.alloc.median().into_iter().chain(self.free.median());
-        time.sum::<Duration>().as_secs_f64() * 1e9 / self.requests as f64
+        self.time().as_secs_f64() * 1e9 / self.requests as f64
     }
 }
 

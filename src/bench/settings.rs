@@ -39,6 +39,20 @@ pub enum Workload {
     Host,
 }
 
+impl Workload {
+    /// Whether other allocators can run it too.
+    pub fn has_baselines(self) -> bool {
+        use Workload::*;
+        matches!(self, Fixed | Mixed | Perm | Lane | Churn)
+    }
+}
+
+impl fmt::Display for Workload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
 #[derive(Args, Clone, Copy)]
 pub struct Overrides {
     /// The bytes that each request asks for, or a range to draw from
@@ -119,11 +133,10 @@ impl Settings {
 /// The arguments that repeat the measurement.
 impl fmt::Display for Settings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let workload = format!("{:?}", self.workload).to_lowercase();
         write!(
             f,
-            "bench {workload} --size {} --threads {} --block {} --heap {}",
-            self.size, self.threads, self.block, self.heap
+            "bench {} --size {} --threads {} --block {} --heap {}",
+            self.workload, self.size, self.threads, self.block, self.heap
         )
     }
 }

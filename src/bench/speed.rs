@@ -36,11 +36,16 @@ impl Bench<'_> {
         self.timer.wake_clocks()
     }
 
-    /// Measures and reports the workload for one allocator.
-    pub fn speed(&self, allocator: Allocator, report: &mut Report) -> Result<()> {
-        let settings = self.settings;
+    /// Measures and reports the workload for one allocator, if it can run it. The heap is left as new.
+    pub fn speed(
+        &mut self,
+        allocator: Allocator,
+        settings: Settings,
+        report: &mut Report,
+    ) -> Result<Option<Measurement>> {
+        self.settings = settings;
         let found = match (settings.workload, allocator.churn_kernels()) {
-            (Workload::Churn, None) => return Ok(()),
+            (Workload::Churn, None) => return Ok(None),
             (Workload::Churn, Some(kernels)) => self.churn(kernels)?,
             _ => self.allocate_and_free(allocator, &[])?,
         };
@@ -53,8 +58,25 @@ impl Bench<'_> {
         ))?;
         if allocator == Allocator::Slabheap {
             report.check(ensure_served(found.tally).context(settings));
+            self.map_another_round(report)?;
         }
-        Ok(())
+        if allocator.uses_our_heap() {
+            self.renew_heap()?;
+        }
+        Ok(Some(found))
+    }
+
+    /// Draws the map, if one is due, in a round of its own, so that no timed round waits for it.
+    pub fn map_another_round(&mut self, report: &mut Report) -> Result<()> {
+        if self.map.is_none() {
+            return Ok(());
+        }
+        let (entries, sizes) = (self.entries(), self.settings.size.draw(0));
+        let mut blocks = self.rig.blocks(entries, sizes)?;
+        self.allocate(Allocator::Slabheap, &mut blocks)?;
+        self.map("a block live for each active thread", report)?;
+        // SAFETY: just allocated.
+        unsafe { self.free(Allocator::Slabheap, &blocks.table) }.map(drop)
     }
 
     /// Every `1 << shift`th thread takes part.
@@ -63,6 +85,11 @@ impl Bench<'_> {
             Workload::Lane => self.rig.device.warp_width().ilog2(),
             _ => 0,
         }
+    }
+
+    /// The threads that take part.
+    fn entries(&self) -> u32 {
+        self.settings.threads.div_ceil(1 << self.shift())
     }
 
     fn grid(&self, entries: u32) -> Grid {
@@ -108,7 +135,7 @@ impl Bench<'_> {
         neighbours: &[Blocks],
     ) -> Result<Measurement> {
         let (rig, settings) = (self.rig, self.settings);
-        let len = settings.threads.div_ceil(1 << self.shift());
+        let len = self.entries();
         let mut blocks = rig.blocks(len, settings.size.draw(0))?;
         let permutes = settings.workload == Workload::Perm;
         let mut shuffle = permutes.then(|| Shuffle::new(self, len)).transpose()?;

@@ -126,6 +126,8 @@ impl Bench<'_> {
             }
         }
         ensure!(worst.is_some(), Refusal::new("no two points fit the heap"));
+        self.settings = anchors[0];
+        self.map_another_round(report)?;
         report.text("The doubling that costs most per block, and the point that it leads to")?;
         report.row(&worst)
     }
