@@ -23,6 +23,10 @@ fn main() -> Result<ExitCode> {
             free_fences_before_its_first_atomic,
         ),
         trial("the_ticket_atomic_acquires", the_ticket_atomic_acquires),
+        trial(
+            "no_operation_takes_a_bare_active_mask",
+            no_operation_takes_a_bare_active_mask,
+        ),
     ];
     // ptxas 13 emits nothing older than sm_75, but holds the PTX to its own `.target sm_70`.
     for arch in ["sm_75", "sm_90"] {
@@ -130,6 +134,31 @@ fn the_ticket_atomic_acquires(ptx: &str) -> Result<()> {
         "the first atomic add is {}",
         ticket.0
     );
+    Ok(())
+}
+
+/// ptxas checks such a mask for one lane only, so that diverged warps hang, about once in 10^10
+/// operations.
+fn no_operation_takes_a_bare_active_mask(ptx: &str) -> Result<()> {
+    let mut masks_seen = 0;
+    for function in ptx.split("\n}\n") {
+        // The mask is the last operand of `activemask` and of every warp operation.
+        let masks = |wanted: fn(Opcode) -> bool| {
+            let lines = function
+                .lines()
+                .filter(move |line| opcodes(line).any(wanted));
+            lines.filter_map(|line| line.trim_end_matches(';').split_whitespace().next_back())
+        };
+        for active in masks(|op| op.is(&["activemask"])) {
+            let is_bare = masks(|op| op.has(&["sync"])).any(|mask| mask == active);
+            ensure!(
+                !is_bare,
+                "{active} is used as it comes in:\n{function:.300}"
+            );
+            masks_seen += 1;
+        }
+    }
+    ensure!(masks_seen > 0, "found no active masks to check");
     Ok(())
 }
 

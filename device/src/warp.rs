@@ -75,6 +75,8 @@ impl Lanes {
 #[derive(Clone, Copy, Debug)]
 pub struct Warp {
     lanes: Lanes,
+    /// Known when compiling: there is one lane, so the operations need no instructions.
+    alone: bool,
     // The agreement is between these threads, so the value must not reach another.
     not_send: PhantomData<*const ()>,
 }
@@ -99,27 +101,43 @@ impl Warp {
     #[inline(always)]
     #[track_caller]
     pub unsafe fn active() -> Self {
-        // SAFETY: the caller's contract.
-        unsafe { Self::active_briefly() }.lasting()
+        Self::checked(arch::active())
     }
 
-    /// As [`active`](Self::active), with cheaper operations.
+    /// Runs `body` with the [`active`](Self::active) lanes. Where masks are checked at run time, two
+    /// cases get copies of `body` that need no checks: a whole warp, and a lone lane.
     ///
     /// # Safety
-    /// As for `active`. No loop may lie between this call and an operation on the result, unless
-    /// that is made [`lasting`](Self::lasting) first.
+    /// As for `active`.
     #[inline(always)]
     #[track_caller]
-    pub(crate) unsafe fn active_briefly() -> Self {
-        Self::of(Lanes(arch::active()))
+    pub(crate) unsafe fn with_active<T>(body: impl Fn(Self) -> T) -> T {
+        let active = arch::active();
+        if arch::CHECKS_MASKS && active == Mask::MAX {
+            body(Self::of(Lanes(Mask::MAX)))
+        } else if arch::CHECKS_MASKS && active & active.wrapping_sub(1) == 0 {
+            body(Self {
+                alone: true,
+                ..Self::checked(active)
+            })
+        } else {
+            body(Self::checked(active))
+        }
     }
 
     /// `ptxas` takes a mask from `activemask` to be the same in all lanes that run together, and
-    /// checks only one lane's for convergence. Loops let two such groups mingle, and then part of
-    /// one runs ahead and the rest hang. A mask that depends on the lane is checked in full.
+    /// checks only one lane's for convergence. But two such groups can mingle at the end of any
+    /// branch, and then part of one skips its operations. Adding the lane's own bit changes
+    /// nothing, except that the mask seems to depend on the lane and is checked in full.
     #[inline(always)]
-    pub(crate) fn lasting(self) -> Self {
-        Self::of(Lanes(self.lanes.0 | (arch::lanes_below() + 1)))
+    fn checked(active: Mask) -> Self {
+        Self::of(Lanes(active | (arch::lanes_below() + 1)))
+    }
+
+    /// The same lanes, for code that all copies of a [`with_active`](Self::with_active) share.
+    #[inline(always)]
+    pub(crate) fn general(self) -> Self {
+        Self::of(self.lanes)
     }
 
     /// Every lane of the warp that exists and has not ended.
@@ -130,15 +148,14 @@ impl Warp {
     pub unsafe fn all() -> Self {
         let first = thread::index_in_block() - Self::lane();
         let present = (thread::block_size() - first).min(Self::width());
-        Self::of(Lanes(Mask::MAX >> (Mask::BITS - present)))
-            .split(true)
-            .lasting()
+        Self::of(Lanes(Mask::MAX >> (Mask::BITS - present))).split(true)
     }
 
     #[inline(always)]
     fn of(lanes: Lanes) -> Self {
         Self {
             lanes,
+            alone: false,
             not_send: PhantomData,
         }
     }
@@ -158,12 +175,17 @@ impl Warp {
     /// Waits for all the lanes, and orders their memory accesses.
     #[inline(always)]
     pub fn sync(self) {
-        arch::sync_warp(self.lanes.0);
+        if !self.alone {
+            arch::sync_warp(self.lanes.0);
+        }
     }
 
     /// The lanes whose `vote` is true.
     #[inline(always)]
     pub fn ballot(self, vote: bool) -> Lanes {
+        if self.alone {
+            return Lanes(if vote { self.lanes.0 } else { 0 });
+        }
         Lanes(arch::ballot(self.lanes.0, vote)).and(self.lanes)
     }
 
@@ -188,18 +210,27 @@ impl Warp {
     /// The lanes whose `key` equals the caller's.
     #[inline(always)]
     pub fn peers(self, key: u32) -> Lanes {
+        if self.alone {
+            return self.lanes;
+        }
         Lanes(arch::peers(self.lanes.0, key)).and(self.lanes)
     }
 
     /// [`peers`](Self::peers) for 64 bits.
     #[inline(always)]
     pub fn peers64(self, key: u64) -> Lanes {
+        if self.alone {
+            return self.lanes;
+        }
         Lanes(arch::peers64(self.lanes.0, key)).and(self.lanes)
     }
 
     /// The `value` of `lane`; an arbitrary number if that lane takes no part.
     #[inline(always)]
     pub fn shuffle(self, value: u32, lane: u32) -> u32 {
+        if self.alone {
+            return value;
+        }
         arch::shuffle(self.lanes.0, value, lane)
     }
 

@@ -10,6 +10,9 @@ use crate::atomic::{Order, Update};
 
 pub type Mask = u32;
 
+/// Unless its mask is a constant, a warp operation first checks that its lanes are together.
+pub const CHECKS_MASKS: bool = true;
+
 // SAFETY: the signatures are LLVM's. `Warp` upholds what the warp operations ask of their masks.
 unsafe extern "unadjusted" {
     /// The multiprocessor's cycle count.

@@ -4,6 +4,8 @@ use crate::atomic::{Order, Update};
 
 pub type Mask = u64;
 
+pub const CHECKS_MASKS: bool = false;
+
 #[inline(always)]
 pub fn lanes_below() -> Mask {
     (1 << super::lane()) - 1

@@ -44,8 +44,18 @@ impl Heap {
             return;
         }
         let role = self.role_at(block);
-        // SAFETY: the lanes make the same calls throughout, and the mask is made lasting for loops.
-        let warp = unsafe { Warp::active_briefly() };
+        // SAFETY: the lanes make the same calls throughout.
+        unsafe {
+            Warp::with_active(
+                #[inline(always)]
+                |warp| self.free_among(warp, block, role),
+            )
+        }
+    }
+
+    /// Frees `block`, whose page has `role`, while the other lanes of `warp` free theirs.
+    #[inline(always)]
+    fn free_among(&self, warp: Warp, block: *mut u8, role: Role) {
         // Every lane's writes must be out before any lane gives up a slot on its behalf.
         warp.sync();
         fence();
@@ -107,9 +117,9 @@ impl Heap {
             } else {
                 Role::NONE
             };
-            self.retire_together(warp.lasting(), slot.page, retiring);
+            self.retire_together(warp, slot.page, retiring);
             // Or the warp would stay split for the rest of the kernel.
-            warp.lasting().sync();
+            warp.sync();
         }
     }
 

@@ -72,9 +72,20 @@ impl Heap {
         let is_small = last_byte < self.layout.largest_class() as usize
             && (align <= GRANULE || align as u32 <= self.layout.page_size());
         // SAFETY: the lanes make the same calls, and part only where `split` says so.
-        let warp = unsafe { Warp::active_briefly() };
-        let draw = self.draw(warp, (last_byte / GRANULE) as u32, is_small);
-        if warp.ballot(!draw.owns_slot).is_empty() {
+        let (warp, draw, is_served) = unsafe {
+            Warp::with_active(
+                #[inline(always)]
+                |warp| {
+                    let draw = self.draw(warp, (last_byte / GRANULE) as u32, is_small);
+                    (
+                        warp.general(),
+                        draw,
+                        warp.ballot(!draw.owns_slot).is_empty(),
+                    )
+                },
+            )
+        };
+        if is_served {
             return draw.block;
         }
 
@@ -96,11 +107,7 @@ impl Heap {
         } else {
             align as u32 >> self.layout.page_shift()
         };
-        let block = self.persist(
-            warp.lasting(),
-            Need { role, align_pages },
-            (progress, draw.block),
-        );
+        let block = self.persist(warp, Need { role, align_pages }, (progress, draw.block));
         if block.is_null() && size != 0 {
             cold_path();
             self.record_failure(size as u64);
@@ -217,7 +224,7 @@ impl Heap {
     /// Those of `warp` that are working on this heap.
     #[inline(always)]
     fn own(&self, warp: Warp) -> Warp {
-        warp.split_by(self.metadata as u64).lasting()
+        warp.split_by(self.metadata as u64)
     }
 
     #[inline(always)]
