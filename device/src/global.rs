@@ -6,8 +6,7 @@ use core::ptr::NonNull;
 use allocator_api2::alloc::{AllocError, Allocator};
 
 use crate::layout::GRANULE;
-use crate::write::Quad;
-use crate::{Heap, arch, checked};
+use crate::{Heap, arch, bulk, checked};
 
 /// The heap that the calling kernel's module was loaded on.
 ///
@@ -29,7 +28,7 @@ use crate::{Heap, arch, checked};
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Global;
 
-#[cfg(all(slabheap_image, feature = "alloc"))]
+#[cfg(all(slabheap_image, feature = "alloc", not(feature = "vendor-alloc")))]
 #[global_allocator]
 static ALLOCATOR: Global = Global;
 
@@ -111,35 +110,35 @@ unsafe impl GlobalAlloc for Global {
         // SAFETY: the caller's contract.
         let block = unsafe { self.alloc(layout) };
         if !block.is_null() {
-            let (quads, bytes) = (layout.size() / GRANULE, layout.size() % GRANULE);
+            let (granules, bytes) = (layout.size() / GRANULE, layout.size() % GRANULE);
             // SAFETY: the block is aligned to a granule, and this is its size.
             unsafe {
-                (0..quads).for_each(|quad| Quad::ZERO.store(block.cast::<Quad>().add(quad)));
-                block.add(quads * GRANULE).write_bytes(0, bytes);
+                bulk::zero(block, granules);
+                block.add(granules * GRANULE).write_bytes(0, bytes);
             }
         }
         block
     }
 
-    /// `Heap::realloc_aligned` would bring a second copy of `malloc` and `free`. On a checked heap
-    /// the block always moves, which exposes stale pointers.
+    /// The block stays if it fits, unless a move would free half of it. On a checked heap it always
+    /// moves, which exposes stale pointers.
+    // `Heap::realloc_aligned` would bring a second copy of `malloc` and `free`.
     #[inline(always)]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        if checked::Checker::of_module().is_none() && size <= Self::heap().usable_size(block) {
+        let room = match checked::Checker::of_module() {
+            Some(_) => 0,
+            None => Self::heap().usable_size(block),
+        };
+        let needed = size.next_multiple_of(layout.align().max(GRANULE));
+        if size <= room && needed > room / 2 {
             return block;
         }
-        // SAFETY: the caller's contract. Both blocks are aligned to a granule and hold `kept` bytes.
-        unsafe {
-            let moved = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
-            if !moved.is_null() {
-                let kept = layout.size().min(size);
-                let whole = kept - kept % GRANULE;
-                for at in (0..whole).step_by(GRANULE) {
-                    Quad::copy(block.add(at).cast(), moved.add(at).cast());
-                }
-                (moved.add(whole)).copy_from_nonoverlapping(block.add(whole), kept - whole);
-                self.dealloc(block, layout);
-            }
+        // SAFETY: the caller's contract, and blocks are aligned to a granule.
+        let moved = unsafe { bulk::relocate(self, block, layout, size) };
+        // Shrinking does not fail on a full heap.
+        if moved.is_null() && size <= room {
+            block
+        } else {
             moved
         }
     }

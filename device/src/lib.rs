@@ -18,6 +18,7 @@
 //! | Feature | Effect |
 //! |---|---|
 //! | `alloc` | Makes [`Global`] the global allocator of kernels, for `Vec`, `Box` and the rest |
+//! | `vendor-alloc` | Makes CUDA's own `malloc` the global allocator instead, to compare a program on both |
 //! | `checked` | Compiles in the [checks](checked) that a checked heap needs |
 //! | `no-panic-messages` | Reports only where a panic was, which spares kernels the formatting code |
 #![no_std]
@@ -43,6 +44,7 @@ mod arch;
 mod arena;
 pub mod atomic;
 mod bits;
+mod bulk;
 pub mod checked;
 pub mod cuda_std;
 mod global;
@@ -54,6 +56,7 @@ pub mod runtime;
 mod shared;
 mod signature;
 pub mod thread;
+pub mod vendor;
 mod warp;
 pub mod write;
 
@@ -69,8 +72,3 @@ pub use signature::{Signature, Span};
 pub use slabheap_macros::{kernel, kernel_test};
 pub use thread::Dim3;
 pub use warp::{Lanes, Warp};
-
-/// CUDA's own in-kernel allocator, as a baseline. Elsewhere `malloc` gives null.
-pub mod vendor {
-    pub use crate::arch::{vendor_free as free, vendor_malloc as malloc};
-}

@@ -34,6 +34,17 @@ pub struct RawVec<T> {
 }
 
 impl<T> RawVec<T> {
+    /// One with these parts. It can be read as a slice wherever the elements lie, but only a
+    /// `Vec`'s parts make a `Vec`.
+    pub fn from_raw_parts(elements: *mut T, len: usize, capacity: usize) -> Self {
+        Self {
+            address: elements as u64,
+            len,
+            capacity,
+            element: PhantomData,
+        }
+    }
+
     /// Where the elements are.
     pub fn address(self) -> u64 {
         self.address
@@ -49,18 +60,66 @@ impl<T> RawVec<T> {
         self.len == 0
     }
 
+    /// How many there is room for.
+    pub fn capacity(self) -> usize {
+        self.capacity
+    }
+
+    /// Changes the length alone, as when threads fill the spare room side by side.
+    pub fn set_len(&mut self, len: usize) {
+        self.len = len;
+    }
+
+    /// The first element, in a kernel. It is never null.
+    pub fn as_ptr(self) -> *mut T {
+        match self.address {
+            0 => core::ptr::dangling_mut(),
+            address => address as *mut T,
+        }
+    }
+
+    /// The elements, in a kernel.
+    ///
+    /// # Safety
+    /// They are initialised, and nothing changes or frees them meanwhile.
+    pub unsafe fn as_slice(&self) -> &[T] {
+        // SAFETY: the caller's contract.
+        unsafe { core::slice::from_raw_parts(self.as_ptr(), self.len) }
+    }
+
+    /// The elements, for a kernel to change.
+    ///
+    /// # Safety
+    /// They are initialised, and nothing else uses them meanwhile.
+    pub unsafe fn as_mut_slice(&mut self) -> &mut [T] {
+        // SAFETY: the caller's contract.
+        unsafe { core::slice::from_raw_parts_mut(self.as_ptr(), self.len) }
+    }
+
+    /// Lends the vector to `change`, and keeps what it has become.
+    ///
+    /// # Safety
+    /// As for [`into_vec`](Self::into_vec).
+    #[cfg(feature = "alloc")]
+    pub unsafe fn edit<R>(&mut self, change: impl FnOnce(&mut alloc::vec::Vec<T>) -> R) -> R {
+        // Taken, so that a panic cannot leave the address of a block that has moved.
+        // SAFETY: the caller's contract.
+        let mut vec = unsafe { core::mem::take(self).into_vec() };
+        let result = change(&mut vec);
+        *self = vec.into();
+        result
+    }
+
     /// The vector again.
     ///
     /// # Safety
-    /// It was made on the heap of the calling module, and no copy of `self` has been taken back.
-    /// If another module made it, `T` is `repr(C)` and points to no code or statics.
+    /// It was made on the heap of the calling module, its elements are initialised, and no copy of
+    /// `self` has been taken back. If another module made it, `T` is `repr(C)` and points to no
+    /// code or statics.
     #[cfg(feature = "alloc")]
     pub unsafe fn into_vec(self) -> alloc::vec::Vec<T> {
-        match self.address {
-            0 => alloc::vec::Vec::new(),
-            // SAFETY: the caller's contract.
-            at => unsafe { alloc::vec::Vec::from_raw_parts(at as *mut T, self.len, self.capacity) },
-        }
+        // SAFETY: the caller's contract.
+        unsafe { alloc::vec::Vec::from_raw_parts(self.as_ptr(), self.len, self.capacity) }
     }
 }
 
@@ -68,12 +127,13 @@ impl<T> RawVec<T> {
 impl<T> From<alloc::vec::Vec<T>> for RawVec<T> {
     fn from(vec: alloc::vec::Vec<T>) -> Self {
         let (elements, len, capacity) = vec.into_raw_parts();
-        Self {
-            address: elements as u64,
-            len,
-            capacity,
-            element: PhantomData,
-        }
+        Self::from_raw_parts(elements, len, capacity)
+    }
+}
+
+impl<T> Default for RawVec<T> {
+    fn default() -> Self {
+        Self::zeroed()
     }
 }
 

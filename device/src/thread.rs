@@ -85,6 +85,17 @@ pub fn count() -> u64 {
     grid_dim().volume() * u64::from(block_size())
 }
 
+/// The thread's share of the indices `0..len`: its own, then one in each further grid's worth. So a
+/// grid of any size and shape covers them all.
+#[inline(always)]
+pub fn share(len: usize) -> impl Iterator<Item = usize> {
+    let threads = count() as usize;
+    core::iter::successors(Some(index() as usize), move |index| {
+        index.checked_add(threads)
+    })
+    .take_while(move |&index| index < len)
+}
+
 /// Waits for every thread of the block that has not ended, and orders their memory accesses. If
 /// one of them has panicked, the others end here.
 #[inline(always)]

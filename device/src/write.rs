@@ -72,29 +72,7 @@ impl Mismatches {
 /// Four words that move in one instruction.
 #[repr(C, align(16))]
 #[derive(Clone, Copy)]
-pub(crate) struct Quad([u32; 4]);
-
-// Volatile, since LLVM would turn a loop of these into `memset` or `memcpy`, which go byte by
-// byte on a GPU.
-impl Quad {
-    pub const ZERO: Self = Self([0; 4]);
-
-    #[inline(always)]
-    pub unsafe fn store(self, to: *mut Self) {
-        // SAFETY: the caller passes a writable quad.
-        unsafe { to.cast::<u128>().write_volatile(bytemuck::cast(self.0)) };
-    }
-
-    #[inline(always)]
-    pub unsafe fn copy(from: *const Self, to: *mut Self) {
-        type Bytes = core::mem::MaybeUninit<u128>;
-        // SAFETY: the caller passes a readable and a writable quad.
-        unsafe {
-            to.cast::<Bytes>()
-                .write_volatile(from.cast::<Bytes>().read())
-        };
-    }
-}
+struct Quad([u32; 4]);
 
 /// Quads that a thread has in flight at once.
 const QUADS: usize = 4;

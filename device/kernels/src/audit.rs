@@ -1,7 +1,7 @@
 //! Untimed kernels over a table of blocks: they check what an allocator gave, or rearrange it.
 //!
 //! A table holds an address or null for each index, and the block's size is `sizes.of(index)`.
-//! Any one-dimensional grid covers a whole table.
+//! Any grid covers a whole table.
 
 use bytemuck::{Pod, Zeroable};
 use slabheap_device::atomic::{Order, Word};
@@ -70,13 +70,6 @@ impl core::ops::AddAssign for Tally {
     }
 }
 
-/// This thread's share of `0..len`.
-pub(crate) fn share(len: u32) -> impl Iterator<Item = u32> {
-    let threads = thread::count() as u32;
-    core::iter::successors(Some(thread::index_1d()), move |i| i.checked_add(threads))
-        .take_while(move |&index| index < len)
-}
-
 /// Calls `visit` with the index and address of this thread's share of a table, and adds up what it
 /// counts.
 ///
@@ -90,9 +83,9 @@ unsafe fn survey(
     mut visit: impl FnMut(u32, u64, &mut Tally),
 ) {
     let mut tally = Tally::default();
-    for index in share(len) {
+    for index in thread::share(len as usize) {
         // SAFETY: the index is below `len`.
-        visit(index, unsafe { *table.add(index as usize) }, &mut tally);
+        visit(index as u32, unsafe { *table.add(index) }, &mut tally);
     }
     // SAFETY: the caller's contract.
     unsafe { tally.add_to(total) };
@@ -224,8 +217,8 @@ pub unsafe fn audit_thin(
 /// Sets `to[i]` to `from[order[i]]` for each `i` below `len`.
 #[kernel]
 pub unsafe fn audit_permute(to: *mut u64, from: *const u64, order: *const u32, len: u32) {
-    for index in share(len) {
+    for index in thread::share(len as usize) {
         // SAFETY: the launch passes three arrays of `len`, and `order` is a permutation.
-        unsafe { *to.add(index as usize) = *from.add(*order.add(index as usize) as usize) };
+        unsafe { *to.add(index) = *from.add(*order.add(index) as usize) };
     }
 }

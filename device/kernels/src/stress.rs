@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable};
 use slabheap_device::atomic::{Order, Word};
 use slabheap_device::{Heap, Warp, kernel, thread};
 
-use crate::audit::{GRANULE, accumulate, share};
+use crate::audit::{GRANULE, accumulate};
 use crate::random::{GOLDEN, Sizes, below, mix};
 
 /// What the stress kernels have counted.
@@ -268,8 +268,8 @@ pub unsafe fn stress_drain(heap: Heap, base: u64, table: *mut u64, len: u32, out
     let mut client = Client { heap, base, counts };
     // SAFETY: each entry is one thread's, and the launch passes valid counts.
     unsafe {
-        for index in share(len) {
-            client.release(Block(table.add(index as usize).replace(0)));
+        for index in thread::share(len as usize) {
+            client.release(Block(table.add(index).replace(0)));
         }
         accumulate(out, &client.counts);
     }

@@ -205,6 +205,14 @@ macro_rules! by_update {
 }
 
 #[inline(always)]
+pub unsafe fn prefetch(address: *const u8) {
+    // SAFETY: the caller passes a valid address of global memory.
+    unsafe {
+        asm!("prefetch.L2 [{}];", in(reg64) address, options(nostack, readonly));
+    }
+}
+
+#[inline(always)]
 pub unsafe fn load(address: *mut u64, order: Order) -> u64 {
     let value;
     // SAFETY: the caller passes a valid word of global memory.

@@ -24,6 +24,9 @@ pub fn opaque<T>(value: T) -> T {
 pub use {opaque as opaque_mask, opaque as opaque_pointer};
 
 #[inline(always)]
+pub unsafe fn prefetch(_address: *const u8) {}
+
+#[inline(always)]
 pub fn divide_small(dividend: u32, divisor: u32) -> u32 {
     dividend / divisor.max(1)
 }

@@ -25,8 +25,7 @@ use crate::arch::{self, opaque_pointer};
 use crate::atomic::Order::Relaxed;
 use crate::atomic::Word;
 use crate::layout::{Class, GRANULE, Layout, MAX_ALIGN, Offset, Placement, Role, control};
-use crate::write::Quad;
-use crate::{Warp, thread};
+use crate::{Warp, bulk, thread};
 
 /// A kernel's handle to a slab heap.
 ///
@@ -120,10 +119,8 @@ impl Heap {
     pub fn malloc_zeroed(&self, size: usize) -> *mut u8 {
         let block = self.malloc(size);
         if !block.is_null() {
-            for granule in 0..size.div_ceil(GRANULE) {
-                // SAFETY: a block is whole, aligned granules.
-                unsafe { Quad::ZERO.store(block.cast::<Quad>().add(granule)) };
-            }
+            // SAFETY: a block is whole, aligned granules.
+            unsafe { bulk::zero(block, size.div_ceil(GRANULE)) };
         }
         block
     }
@@ -187,12 +184,7 @@ impl Heap {
         if !moved.is_null() {
             // SAFETY: both blocks are whole, aligned granules, and the caller gives up the old one.
             unsafe {
-                for granule in 0..old_size.min(size).div_ceil(GRANULE) {
-                    Quad::copy(
-                        block.cast::<Quad>().add(granule),
-                        moved.cast::<Quad>().add(granule),
-                    );
-                }
+                bulk::copy(block, moved, old_size.min(size).div_ceil(GRANULE));
                 self.free(block);
             }
         }
