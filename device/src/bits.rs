@@ -49,15 +49,6 @@ pub fn nth_set(bits: u64, mut n: u32) -> u32 {
     position
 }
 
-/// The position of a random set bit of `bits`, which has some: the first from a random place
-/// between the lowest and the highest. That is fair enough, and far cheaper than counting.
-#[inline(always)]
-pub fn random_set(bits: u64, random: u32) -> u32 {
-    let (lowest, end) = (bits.trailing_zeros(), u64::BITS - bits.leading_zeros());
-    let from = opaque(lowest + below(random, end - lowest));
-    from + (bits >> from).trailing_zeros()
-}
-
 /// The next value of a cheap pseudo-random sequence, whose high bits are the good ones.
 #[inline(always)]
 pub const fn scramble(seed: u32) -> u32 {

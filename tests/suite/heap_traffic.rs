@@ -14,6 +14,7 @@ pub const CASES: &[Case] = cases![
     churn_under_half_the_heap_gets_no_null,
     threads_that_retry_on_null_all_finish,
     slabs_change_class_under_traffic,
+    a_class_that_has_shrunk_gives_its_pages_back,
     any_block_shape_works,
     modules_streams_and_graphs_share_a_heap,
     seeded_interleavings_keep_every_invariant,
@@ -97,6 +98,29 @@ fn slabs_change_class_under_traffic(device: &Device) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// Blocks never move, so only the choice of holes can empty its slabs.
+fn a_class_that_has_shrunk_gives_its_pages_back(device: &Device) -> Result<()> {
+    let (heap, size) = (256 * KIB, 32);
+    let probe = Probe::new(device, heap)?;
+    let mut live = probe.malloc_all(size, 6400)?;
+    let mut rng = fastrand::Rng::with_seed(0);
+    rng.shuffle(&mut live);
+    probe.free_all(&live.split_off(1280))?;
+    let footprint = || anyhow::Ok(heap - probe.heap.stats()?.free_bytes);
+    let before = footprint()?;
+    for _ in 0..80 {
+        rng.shuffle(&mut live);
+        probe.free_all(&live.split_off(640))?;
+        live.extend(probe.malloc_all(size, 640)?);
+    }
+    let (after, needed) = (footprint()?, live.len() as u64 * size);
+    ensure!(
+        after < before * 2 / 3,
+        "{needed} B took {before} B, and still take {after}"
+    );
+    probe.expect_only(live)
 }
 
 fn any_block_shape_works(device: &Device) -> Result<()> {

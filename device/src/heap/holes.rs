@@ -6,15 +6,24 @@ use super::Heap;
 use super::request::{Progress, Step, Turn};
 use crate::arch::{self, divide_small, opaque};
 use crate::atomic::Order::{Acquire, Relaxed};
-use crate::bits::{below, nth_set, random_set, scramble};
+use crate::bits::{below, nth_set, scramble};
 use crate::layout::{Class, Cursor, HOLE_COUNT_PARTS, Page, Row, Tally, Verdict, control};
 use crate::{Lanes, Warp, thread};
 
-/// After this many tries for a hole, a lane turns to the pool.
-const HOLE_TRIES: u32 = 4;
+/// A lane's first tries leave out the lowest eighth of the slabs. If the others have room, those
+/// empty and retire, so a class that has shrunk gives its pages back.
+const SPARING_TRIES: u32 = 3;
+/// After this many tries for a hole, a lane turns to the pool...
+const HOLE_TRIES: u32 = 6;
+/// ...or after this many, where [`MANY_SLABS`] have holes. One unlucky lane costs a whole refill, so
+/// giving up sooner would let a class grow without end.
+const PATIENT_TRIES: u32 = 12;
+const MANY_SLABS: u32 = 24;
 
-/// The rows that a lane visits in one try, unless covering the slab takes more.
+/// The rows that a lane visits in one try...
 const ROW_VISITS: u32 = 4;
+/// ...until, after this many tries, its group covers the slab. Another slab is usually quicker.
+const HASTY_TRIES: u32 = 9;
 
 /// A hole that a lane has taken, and what that did to its row, in one register.
 #[derive(Clone, Copy)]
@@ -41,15 +50,17 @@ impl Heap {
         scramble(thread::clock() as u32 ^ thread::multiprocessor() << 22 ^ arch::warp_slot() << 16)
     }
 
-    /// A random node of the class's index, which is a slab unless the index is stale or empty.
+    /// A node of the class's index, which is a slab unless the index is stale or empty. The higher
+    /// that `random` is, the higher the slab lies.
     #[inline(always)]
     pub(super) fn random_node(&self, class: Class, mut random: u32) -> u32 {
         self.descend(
             self.layout.hole_index(class),
             #[inline(always)]
             |bits, _| {
-                random = scramble(random);
-                random_set(bits, random)
+                let choice = below(random, bits.count_ones());
+                random = random.wrapping_mul(bits.count_ones());
+                nth_set(bits, choice)
             },
         )
     }
@@ -72,7 +83,13 @@ impl Heap {
         let party = (self.layout.slab_slots(class, 1) / 32).max(1);
         let random = warp.shuffle(Self::seed(), warp.lanes().leader());
         let random = scramble(random ^ class.granules() << 8 ^ divide_small(Warp::lane(), party));
-        let node = self.random_node(class, random);
+        let depth = scramble(random);
+        let spared = if progress.tries() < SPARING_TRIES {
+            depth / 8
+        } else {
+            0
+        };
+        let node = self.random_node(class, !(depth - spared));
         let group = warp.peers64(u64::from(class.granules()) << 32 | u64::from(node));
         let is_slab = || opaque(node) >= self.layout.hole_index(class).first_item;
         let page = || opaque(node).wrapping_sub(self.layout.hole_index(class).first_item);
@@ -89,7 +106,8 @@ impl Heap {
         ));
         let usable = pinned.has_holes_of(class);
         let taken = if usable {
-            self.take_hole_in_slab(page(), self.layout.slots(pinned.role()), group, random)
+            let slots = self.layout.slots(pinned.role());
+            self.take_hole_in_slab(page(), slots, group, random, progress)
         } else {
             Taken::NONE
         };
@@ -117,13 +135,21 @@ impl Heap {
         }
     }
 
-    /// The group covers every row, and each lane gets a few more if its first has no hole.
+    /// The group spreads over the rows, and a lane goes on to others if its first has no hole.
     #[inline(always)]
-    fn take_hole_in_slab(&self, page: u32, slots: u32, group: Lanes, random: u32) -> Taken {
+    fn take_hole_in_slab(
+        &self,
+        page: u32,
+        slots: u32,
+        group: Lanes,
+        random: u32,
+        progress: Progress,
+    ) -> Taken {
         let mut visit = 0;
         loop {
             let (rows, lanes) = (opaque(slots).div_ceil(Row::SLOTS), group.count());
-            if visit * lanes >= rows && visit >= rows.min(ROW_VISITS) {
+            let is_enough = visit * lanes >= rows || progress.tries() < HASTY_TRIES;
+            if is_enough && visit >= rows.min(ROW_VISITS) {
                 return Taken::NONE;
             }
             let place = below(opaque(random), rows)
@@ -164,8 +190,12 @@ impl Heap {
     /// The next step for a lane that got no hole, and may have found the index empty.
     #[inline(always)]
     fn after_no_hole(&self, class: Class, progress: Progress, index_was_empty: bool) -> Progress {
-        if !index_was_empty && progress.tries() + 1 < HOLE_TRIES {
-            return progress.with_tries(progress.tries() + 1);
+        let progress = progress.with_tries((progress.tries() + 1).min(PATIENT_TRIES));
+        if !index_was_empty
+            && (progress.tries() < HOLE_TRIES
+                || progress.tries() < PATIENT_TRIES && self.slabs_with_holes(class) > MANY_SLABS)
+        {
+            return progress;
         }
         // The verdict first: the holes that its sweep made are then in the count.
         let verdict = Verdict(self.word(control::VERDICT).load(Acquire));

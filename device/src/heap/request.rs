@@ -97,7 +97,7 @@ impl Progress {
         opaque(self.0) & flag != 0
     }
 
-    /// How far the search for pages has widened, from 0 to 15.
+    /// How far the search for pages or for a hole has widened, from 0 to 15.
     #[inline(always)]
     pub fn tries(self) -> u32 {
         opaque(self.0) >> Self::TRIES_SHIFT & 15
