@@ -113,6 +113,13 @@ pub fn pause() {
     arch::sleep();
 }
 
+/// Ends the caller if a thread of the module has panicked, and the host has not yet been told.
+/// Queued kernels still run after a panic, so start with this where one relies on an earlier one.
+#[inline(always)]
+pub fn end_if_failed() {
+    runtime::end_if_failed();
+}
+
 /// Runs `make` on the block's first thread and gives every thread its result. All threads of the
 /// block must call, as for [`sync_threads`].
 #[inline(always)]

@@ -1,0 +1,8 @@
+//! What both programs need around their kernels: reading a file, choosing an allocator, timing.
+
+mod rig;
+mod stopwatch;
+pub mod text;
+
+pub use rig::{Allocator, Options, Rig};
+pub use stopwatch::{Stopwatch, compare};

@@ -1,0 +1,174 @@
+//! Runs both programs as a user does: on a GPU if there is one, and else on the CPU back end.
+
+use std::io::Write;
+use std::process::Command;
+
+use flate2::write::GzEncoder;
+
+const GRAPH: &str = env!("CARGO_BIN_EXE_graph");
+const WORDS: &str = env!("CARGO_BIN_EXE_words");
+
+/// What the program prints if it succeeds, and else its error.
+fn run(program: &str, arguments: &str) -> Result<String, String> {
+    outcome(Command::new(program).args(arguments.split_whitespace()))
+}
+
+/// The same, for an input file with this name and content.
+fn run_on(program: &str, name: &str, content: &[u8], arguments: &str) -> Result<String, String> {
+    let dir = tempfile::tempdir().unwrap();
+    std::fs::write(dir.path().join(name), content).unwrap();
+    let mut command = Command::new(program);
+    outcome(
+        command
+            .current_dir(&dir)
+            .arg(name)
+            .args(arguments.split_whitespace()),
+    )
+}
+
+fn outcome(command: &mut Command) -> Result<String, String> {
+    let output = command.output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    match output.status.success() {
+        true => Ok(text(output.stdout)),
+        false => Err(text(output.stderr)),
+    }
+}
+
+#[track_caller]
+fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "no {part:?} in:\n{text}");
+    }
+}
+
+/// A file as it is saved on Unix, on old Macs, on Windows in three ways, and packed.
+fn saved_forms(text: &str) -> [(&'static str, Vec<u8>); 6] {
+    let windows = text.replace('\n', "\r\n");
+    let marked = format!("\u{feff}{windows}");
+    let mut packed = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    packed.write_all(text.as_bytes()).unwrap();
+    [
+        ("in.txt", text.into()),
+        ("in.txt", text.replace('\n', "\r").into()),
+        ("in.txt", windows.into()),
+        (
+            "in.txt",
+            marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        ),
+        ("in.txt", marked.into()),
+        ("in.txt.gz", packed.finish().unwrap()),
+    ]
+}
+
+const SNAP: &str = "# Directed graph\n# FromNodeId\tToNodeId\n7\t900\n7 116374117927631468606\n\n\
+                    900   3 1289241911\n3\t7\n3\t7\n55\t3";
+
+#[test]
+fn an_edge_list_is_read_however_it_was_saved() {
+    for (name, content) in saved_forms(SNAP) {
+        let output = run_on(GRAPH, name, &content, "--source 900").unwrap();
+        assert_has(
+            &output,
+            &[
+                "5 vertices and 6 edges",
+                "vertex 900 reaches 4 vertices within 3 steps",
+            ],
+        );
+    }
+    let output = run_on(
+        GRAPH,
+        "in.txt",
+        SNAP.as_bytes(),
+        "--source 900 --undirected",
+    )
+    .unwrap();
+    assert_has(&output, &["12 edges", "reaches 5 vertices within 2 steps"]);
+}
+
+#[test]
+fn a_bad_edge_list_is_refused_with_its_cause() {
+    for (content, arguments, cause) in [
+        (
+            &b"# edges\n1 2\n\n3\n"[..],
+            "",
+            "in.txt, line 4: expected two vertex ids",
+        ),
+        (b"1 2\r\n2 -3\r\n", "", "line 2: expected"),
+        (b"1,2\n", "", "line 1: expected"),
+        (b"1 2\n# caf\xe9\n", "", "line 2 is not UTF-8"),
+        (b"1\x00 \x002\x00", "", "zero bytes"),
+        (b"# nothing\n", "", "in.txt has no edges"),
+        (b"1 2\n", "--source 3", "no vertex has the id"),
+    ] {
+        assert_has(
+            &run_on(GRAPH, "in.txt", content, arguments).unwrap_err(),
+            &[cause],
+        );
+    }
+    assert_has(
+        &run(GRAPH, "missing.txt").unwrap_err(),
+        &["cannot read missing.txt"],
+    );
+}
+
+#[test]
+fn a_generated_graph_matches_the_cpu_on_the_heap_and_on_arrays() {
+    let output = run(
+        GRAPH,
+        "--generate 30000 --allocators slabheap,presized --rounds 1",
+    )
+    .unwrap();
+    assert_has(
+        &output,
+        &["After deleting 3000 edges", "match the CPU's", "| presized"],
+    );
+}
+
+#[test]
+fn an_aged_graph_keeps_its_edges_and_its_size() {
+    let output = run(GRAPH, "--generate 10000 --age 800").unwrap();
+    let live_kib = |batches: &str| -> f64 {
+        let row = output.lines().find(|row| row.starts_with(batches)).unwrap();
+        let size: bytesize::ByteSize = row.split('|').nth(4).unwrap().trim().parse().unwrap();
+        size.as_kib()
+    };
+    // If shrinking kept its block, each list would stay as long as it has ever been.
+    assert!(live_kib("| 701 to") < live_kib("| 1 to") * 1.1, "{output}");
+}
+
+#[test]
+fn a_heap_that_is_too_small_is_reported() {
+    let error = run(GRAPH, "--generate 30000 --heap 64KiB").unwrap_err();
+    assert_has(&error, &["out of memory"]);
+}
+
+#[test]
+fn words_are_counted_however_the_text_was_saved() {
+    let long = "Ω".repeat(100);
+    let text = format!("The cat; the (CAT) isn't\n-- the café\u{3000}cafe\u{301}, {long} {long}\n")
+        .repeat(9);
+    for (name, content) in saved_forms(&text) {
+        let output = run_on(WORDS, name, &content, "").unwrap();
+        assert_has(
+            &output,
+            &[
+                "90 words, 5 different",
+                "27 \"the\"",
+                "18 \"café\"",
+                "9 \"isn't\"",
+            ],
+        );
+    }
+    assert_has(&run_on(WORDS, "in.txt", b"", "").unwrap(), &["0 words"]);
+}
+
+#[test]
+fn a_generated_text_matches_the_cpu_and_can_be_mapped() {
+    let dir = tempfile::tempdir().unwrap();
+    let arguments = ["--generate", "30000", "--rounds", "1", "--map", "heap.svg"];
+    let output = outcome(Command::new(WORDS).current_dir(&dir).args(arguments)).unwrap();
+    assert_has(&output, &["30000 words", "Live blocks", "match the CPU's"]);
+    let map = std::fs::read_to_string(dir.path().join("heap.svg")).unwrap();
+    assert_has(&map, &["<svg", "The strings of a text"]);
+}
