@@ -7,7 +7,7 @@ use bytemuck::Zeroable;
 
 use super::api::call;
 use super::api::table::{HipCalls, HipDeviceProperties, HipPointerAttributes, hip};
-use super::{Gpu, call_in_context, succeeded, text_before_nul};
+use super::{Gpu, call_in_context, stack, succeeded, text_before_nul};
 use crate::driver::Handle;
 use crate::{AddressInfo, Error, Image, Owner, Result};
 
@@ -53,9 +53,11 @@ impl Gpu {
         // Modes follow the name, as in `gfx942:sramecc+:xnack-`. Our code objects suit them all.
         let architecture = text_before_nul(&properties.architecture);
         let processor = architecture.split(':').next().unwrap_or_default();
-        let object = choose(image, processor, version)?.as_ptr().cast();
+        let object = choose(image, processor, version)?;
+        // What cannot be read is left for the runtime to refuse.
+        self.reserve_stack(stack::for_code_object(object).unwrap_or(0))?;
 
-        let mut module = Handle::default();
+        let (mut module, object) = (Handle::default(), object.as_ptr().cast());
         // SAFETY: a code object states its own size, and this one outlives the module.
         unsafe {
             call_in_context!(

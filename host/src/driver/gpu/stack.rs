@@ -1,12 +1,14 @@
-//! Giving threads the stack that a PTX module needs.
+//! Giving threads the stack that a module needs.
 //!
-//! The driver cannot work out the depth of calls through pointers, which is how Rust formats, and
-//! then gives a thread the context's limit: 1 KiB at first. Formatting one float overflows that,
-//! and loses the context.
+//! Neither driver can work out the depth of calls through pointers, which is how Rust formats, and
+//! then gives a thread the context's limit: 1 KiB at first. Formatting one float overflows that.
 
-use super::Gpu;
-use super::api::Vendor;
+use object::read::elf::ElfFile64;
+use object::{Bytes, LittleEndian, Object, ObjectSection, ObjectSymbol, U64};
+
+use super::api::call;
 use super::api::table::LIMIT_STACK_SIZE;
+use super::{Gpu, call_in_context};
 use crate::Result;
 use crate::driver::Execution;
 
@@ -14,9 +16,11 @@ use crate::driver::Execution;
 const LARGE_FRAME: usize = 256;
 /// For the small frames and the spills that come with large frames.
 const MARGIN: usize = 2048;
+/// A crate can have any number of small frames, and few are on the stack at once.
+const MOST_FOR_SMALL_FRAMES: usize = 16 * LARGE_FRAME;
 
 /// An estimate that holds without recursion: one kernel's frame, and that of every function.
-fn stack_for(ptx: &str) -> usize {
+pub(super) fn for_ptx(ptx: &str) -> usize {
     let (mut kernel, mut functions, mut is_kernel) = (0, 0, false);
     for line in ptx.lines() {
         if line.starts_with(".visible") || line.starts_with(".func") {
@@ -38,19 +42,31 @@ fn stack_for(ptx: &str) -> usize {
     }
 }
 
+/// As [`for_ptx`], from the frames' true sizes, which the builder has LLVM list.
+pub(super) fn for_code_object(object: &[u8]) -> Option<usize> {
+    let object = ElfFile64::<LittleEndian>::parse(object).ok()?;
+    let mut frames = Bytes(object.section_by_name(".stack_sizes")?.data().ok()?);
+    let (mut kernel, mut large, mut small) = (0, 0, 0);
+    while let Ok(function) = frames.read::<U64<LittleEndian>>() {
+        let mut exported = object.dynamic_symbols();
+        let is_kernel = exported.any(|symbol| symbol.address() == function.get(LittleEndian));
+        match frames.read_uleb128().ok()? as usize {
+            size if is_kernel => kernel = size.max(kernel),
+            size if size >= LARGE_FRAME => large += size,
+            size => small += size,
+        }
+    }
+    // Formatting a nested value enters the same small functions again.
+    Some(kernel + large + (2 * small).min(MOST_FOR_SMALL_FRAMES))
+}
+
 impl Gpu {
-    /// Raises the context's limit if `ptx` needs more. It is never lowered.
-    pub(super) fn reserve_stack_for(&self, ptx: &str) -> Result<()> {
+    /// Raises the context's limit to `wanted` bytes. It is never lowered.
+    pub(super) fn reserve_stack(&self, wanted: usize) -> Result<()> {
         static TURN: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
-        let Vendor::Cuda(cuda) = &self.api.vendor else {
-            return Ok(());
-        };
-        let (wanted, mut limit, _turn) = (stack_for(ptx), 0, TURN.lock());
-        self.in_context(|api| {
-            // SAFETY: the output is a local.
-            let status = unsafe { (cuda.context_limit.function)(&mut limit, LIMIT_STACK_SIZE) };
-            api.check(cuda.context_limit.name, status)
-        })?;
+        let (mut limit, _turn) = (0, TURN.lock());
+        // SAFETY: the output is a local.
+        unsafe { call_in_context!(self, context_limit(&mut limit, LIMIT_STACK_SIZE)) }?;
         if wanted > limit {
             self.set_stack_size(wanted)?;
         }
@@ -70,6 +86,6 @@ fn functions_add_up_and_kernels_do_not() {
     ];
     let item = |(kind, size)| format!("{kind} f()\n.local .b8 __local_depot3[{size}];\n");
     let ptx = frames.map(item).concat();
-    assert_eq!(stack_for(&ptx), 0, "the driver works out direct calls");
-    assert_eq!(stack_for(&(ptx + ".callprototype")), 6500 + MARGIN);
+    assert_eq!(for_ptx(&ptx), 0, "the driver works out direct calls");
+    assert_eq!(for_ptx(&(ptx + ".callprototype")), 6500 + MARGIN);
 }

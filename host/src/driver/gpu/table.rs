@@ -24,6 +24,7 @@ calls! {
     context_current = cuCtxGetCurrent | hipCtxGetCurrent(*mut Handle);
     context_set_current = cuCtxSetCurrent | hipCtxSetCurrent(Handle);
     context_synchronize = cuCtxSynchronize | hipDeviceSynchronize();
+    context_limit = cuCtxGetLimit | hipDeviceGetLimit(*mut usize, c_int);
     context_set_limit = cuCtxSetLimit | hipDeviceSetLimit(c_int, usize);
 
     stream_create = cuStreamCreate | hipStreamCreateWithFlags(*mut Handle, c_uint);
@@ -78,7 +79,6 @@ calls! {
 calls! {
     /// The entry points that are CUDA's alone.
     CudaCalls:
-    context_limit = cuCtxGetLimit | (*mut usize, c_int);
     copy = cuMemcpyAsync | (u64, u64, usize, Handle);
     pointer_attributes = cuPointerGetAttributes | (c_uint, *mut c_int, *mut *mut c_void, u64);
 }

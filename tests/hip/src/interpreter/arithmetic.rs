@@ -90,6 +90,7 @@ pub fn operation(name: &str) -> Option<Operation> {
             "rcp_f32" | "rcp_iflag_f32" => float(a).recip().to_bits(),
             "trunc_f32" => float(a).trunc().to_bits(),
             "mul_f32" => (float(a) * float(b)).to_bits(),
+            "mad_f32" | "madmk_f32" | "madak_f32" => (float(a) * float(b) + float(c)).to_bits(),
             "fma_f32" | "fmamk_f32" | "fmaak_f32" => float(a).mul_add(float(b), float(c)).to_bits(),
         }
         i32 {
@@ -97,6 +98,7 @@ pub fn operation(name: &str) -> Option<Operation> {
             "bfe_i32" => signed((a >> (b & 31)) as u64, c as u64 % 32),
             "mul_hi_i32" => (i64::from(a) * i64::from(b)) >> 32,
             "mul_i32_i24" | "mad_i32_i24" => i24(a).wrapping_mul(i24(b)).wrapping_add(c),
+            "mul_hi_i32_i24" => (i64::from(i24(a)) * i64::from(i24(b))) >> 32,
             "min_i32" => a.min(b),
             "max_i32" => a.max(b),
             "min3_i32" => a.min(b).min(c),
@@ -118,6 +120,8 @@ pub fn operation(name: &str) -> Option<Operation> {
             "lshrrev_b16" => b >> (a % 16),
             "min_u16" => a.min(b),
             "max_u16" => a.max(b),
+            "min_i16" => (a as i16).min(b as i16),
+            "max_i16" => (a as i16).max(b as i16),
         }
         u64 {
             "mov_b64" => a,
@@ -125,6 +129,8 @@ pub fn operation(name: &str) -> Option<Operation> {
             "lshrrev_b64" => b >> (a % 64),
             "ashrrev_i64" => b as i64 >> (a % 64),
             "lshl_add_u64" => (a << (b % 8)).wrapping_add(c),
+            "cvt_f64_u32" => f64::from(a as u32).to_bits(),
+            "add_f64" => (f64::from_bits(a) + f64::from_bits(b)).to_bits(),
         }
     }
 }

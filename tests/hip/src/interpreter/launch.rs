@@ -14,6 +14,9 @@ const RESIDENT_BLOCKS: usize = 3 * COMPUTE_UNITS as usize;
 /// A launch has hung if it runs this many instructions with no change to memory and no block ending.
 const PATIENCE: u64 = 20_000_000;
 
+/// ROCm 6 silently gives a lane no more.
+const MOST_DYNAMIC_STACK: usize = 16 << 10;
+
 pub struct Launch {
     pub kernel: &'static KernelMetadata,
     pub blocks: [u32; 3],
@@ -78,14 +81,13 @@ impl Launch {
         let [packet, arguments] = inputs.each_ref().map(|input| input.addresses.start);
         mappings.extend(inputs.into_iter().chain([module.mapping.clone()]));
         mappings.sort_by_key(|mapping| mapping.addresses.start);
-        let stack = if self.kernel.dynamic_stack {
-            self.stack
-        } else {
-            0
+        let scratch_limit = match self.kernel.dynamic_stack {
+            true => self.kernel.scratch.max(self.stack).min(MOST_DYNAMIC_STACK),
+            false => self.kernel.scratch,
         };
         let mut global = Global {
             mappings,
-            scratch_limit: self.kernel.scratch.max(stack),
+            scratch_limit,
             clock: random.u32(..).into(),
             idle: 0,
         };

@@ -12,6 +12,8 @@ mod syntax;
 mod vector;
 mod wave;
 
+use std::cmp::Ordering;
+
 use anyhow::{Context, Result};
 
 use self::memory::Reach;
@@ -79,9 +81,14 @@ fn highest(value: u64, bits: u64) -> u64 {
 /// A comparison by the end of its name, such as `lt_i32`.
 fn comparison(name: &str) -> Option<impl Fn(u64, u64) -> bool + use<>> {
     let (relation, kind) = name.split_once('_')?;
-    let bits: u64 = kind.strip_prefix(['i', 'u'])?.parse().ok()?;
-    let sign = u64::from(kind.starts_with('i')) << 63;
-    let [less, equal, greater] = match relation {
+    let bits: u64 = kind.strip_prefix(['i', 'u', 'f'])?.parse().ok()?;
+    let (is_float, sign) = (
+        kind.starts_with('f'),
+        u64::from(kind.starts_with('i')) << 63,
+    );
+    // Of floats, `nlt` is "not less", which holds for NaN.
+    let opposite = relation.strip_prefix('n').filter(|_| is_float);
+    let [less, equal, greater] = match opposite.unwrap_or(relation) {
         "lt" => [true, false, false],
         "le" => [true, true, false],
         "eq" => [false, true, false],
@@ -90,8 +97,14 @@ fn comparison(name: &str) -> Option<impl Fn(u64, u64) -> bool + use<>> {
         "gt" => [false, false, true],
         _ => return None,
     };
+    let negates = opposite.is_some();
     Some(move |a: u64, b: u64| {
-        let [a, b] = [a, b].map(|value| value << (64 - bits) ^ sign);
-        less & (a < b) | equal & (a == b) | greater & (a > b)
+        let order = match (is_float, bits) {
+            (true, 64) => f64::from_bits(a).partial_cmp(&f64::from_bits(b)),
+            (true, _) => f32::from_bits(a as u32).partial_cmp(&f32::from_bits(b as u32)),
+            _ => (a << (64 - bits) ^ sign).partial_cmp(&(b << (64 - bits) ^ sign)),
+        };
+        let holds = |o: Ordering| less & o.is_lt() | equal & o.is_eq() | greater & o.is_gt();
+        order.is_some_and(holds) != negates
     })
 }

@@ -21,9 +21,10 @@ pub struct Operand {
     /// The first bit and the number of bits, if only part of a register is meant.
     pub part: Option<(u64, u64)>,
     pub extends_sign: bool,
-    /// The sign bit of a float is cleared, and then flipped.
-    pub absolute: bool,
-    pub negated: bool,
+    /// The sign bit of a float, if its absolute value is meant.
+    pub cleared: u64,
+    /// The same, if it is then negated.
+    pub flipped: u64,
 }
 
 impl From<Place> for Operand {
@@ -32,8 +33,8 @@ impl From<Place> for Operand {
             place,
             part: None,
             extends_sign: false,
-            absolute: false,
-            negated: false,
+            cleared: 0,
+            flipped: 0,
         }
     }
 }
@@ -152,9 +153,7 @@ impl Syntax {
             ("dst_sel", "DWORD") => {}
             ("src0_sel", part) => self.operands[first_source].part = selection(part)?,
             ("src1_sel", part) => self.operands[first_source + 1].part = selection(part)?,
-            _ => self
-                .operands
-                .push(operand(word, self.name.ends_with("64"))?),
+            _ => self.operands.push(operand(word, &self.name)?),
         }
         Ok(())
     }
@@ -176,11 +175,15 @@ fn integer(text: &str) -> Result<i64> {
     })
 }
 
-fn operand(word: &str, wide: bool) -> Result<Operand> {
+fn operand(word: &str, instruction: &str) -> Result<Operand> {
+    let wide = instruction.ends_with("64");
+    let sign = if wide { 1 << 63 } else { 1 << 31 };
     let within = |start, end| word.strip_prefix(start)?.strip_suffix(end);
     Ok(
         if let Ok(number) = integer(within("lit(", ")").unwrap_or(word)) {
-            Place::Constant(number as u64).into()
+            // A literal has 32 bits, which are the upper half of a double.
+            let is_half = instruction.ends_with("f64") && word.contains("0x");
+            Place::Constant((number as u64) << if is_half { 32 } else { 0 }).into()
         } else if let Ok(number) = word.parse::<f64>() {
             let bits = if wide {
                 number.to_bits()
@@ -190,23 +193,23 @@ fn operand(word: &str, wide: bool) -> Result<Operand> {
             Place::Constant(bits).into()
         } else if let Some(inner) = within("-", "") {
             Operand {
-                negated: true,
-                ..operand(inner, wide)?
+                flipped: sign,
+                ..operand(inner, instruction)?
             }
         } else if let Some(inner) = within("|", "|") {
             Operand {
-                absolute: true,
-                ..operand(inner, wide)?
+                cleared: sign,
+                ..operand(inner, instruction)?
             }
         } else if let Some(inner) = within("sext(", ")") {
             Operand {
                 extends_sign: true,
-                ..operand(inner, wide)?
+                ..operand(inner, instruction)?
             }
         } else if let Some((inner, half)) = word.split_once('.') {
             Operand {
                 part: Some((if half == "h" { 16 } else { 0 }, 16)),
-                ..operand(inner, wide)?
+                ..operand(inner, instruction)?
             }
         } else {
             register(word)?.into()

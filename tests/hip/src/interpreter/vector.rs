@@ -104,6 +104,7 @@ pub fn decode(syntax: &Syntax) -> Option<Action> {
         }),
         // These add to their destination.
         "v_fmac_f32" => lanewise("fma_f32", [to, a, b, to]),
+        "v_mac_f32" => lanewise("mad_f32", [to, a, b, to]),
         _ if syntax.clamps => lanewise(
             &format!("{} clamp", name.strip_prefix("v_")?),
             [to, a, b, c],

@@ -85,7 +85,7 @@ impl Wave {
             Some((first, bits)) => value >> first & ones(bits),
             None => value,
         };
-        value & !(u64::from(operand.absolute) << 31) ^ u64::from(operand.negated) << 31
+        value & !operand.cleared ^ operand.flipped
     }
 
     #[inline(always)]

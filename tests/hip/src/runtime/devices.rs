@@ -57,8 +57,12 @@ calls! {
             _ => return Err(InvalidValue),
         })?
     }
+    fn hipDeviceGetLimit(value: *mut usize, limit: c_int) {
+        require(limit == 0, InvalidValue)?;
+        put(value, runtime.stack_size)?
+    }
     fn hipDeviceSetLimit(limit: c_int, value: usize) {
-        require(limit == 0 && value <= 128 << 10, InvalidValue)?;
+        require(limit == 0 && value <= (128 << 10) - 16, InvalidValue)?;
         runtime.stack_size = value
     }
 
