@@ -124,7 +124,7 @@ impl KernelCrate {
             Target::Nvptx => cargo
                 .args(["--crate-type=staticlib", "--", "--emit"])
                 .arg(format!("asm={}", assembly.display())),
-            Target::Amdgpu(_) => cargo.args(amdgpu::BITCODE_ARGUMENTS),
+            Target::Amdgpu(_) => cargo.args(amdgpu::bitcode_arguments()),
             Target::Cpu => cargo.arg("--crate-type=cdylib"),
         };
 

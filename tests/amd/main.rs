@@ -3,6 +3,7 @@
 
 mod beside;
 mod code;
+mod kernel_tests;
 mod runs;
 
 use std::process::ExitCode;
@@ -87,13 +88,22 @@ fn main() -> Result<ExitCode> {
         } else {
             &[]
         };
-        for &(name, test) in [code::TESTS, runs::TESTS, once].into_iter().flatten() {
-            let bench = Bench {
-                target,
-                objdump: objdump.clone().unwrap_or_default(),
-            };
-            let trial = trial(format!("{}::{name}", target.name), move || test(&bench));
-            trials.push(trial.with_ignored_flag(narrowed || objdump.is_none()));
+        // Compiling the test kernels is slow, so the other targets wait for `--ignored`.
+        let groups = [
+            (kernel_tests::TESTS, once.is_empty()),
+            (code::TESTS, false),
+            (runs::TESTS, false),
+            (once, false),
+        ];
+        for (tests, is_extra) in groups {
+            for &(name, test) in tests {
+                let bench = Bench {
+                    target,
+                    objdump: objdump.clone().unwrap_or_default(),
+                };
+                let trial = trial(format!("{}::{name}", target.name), move || test(&bench));
+                trials.push(trial.with_ignored_flag(is_extra || narrowed || objdump.is_none()));
+            }
         }
     }
     let real = slabheap_build::cache_dir()?.join("hip-runtime/lib");

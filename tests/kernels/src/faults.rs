@@ -6,7 +6,7 @@ use core::hint::black_box;
 
 use slabheap_device::atomic::{Order, Word};
 use slabheap_device::cuda_std::warp;
-use slabheap_device::{Warp, kernel, thread};
+use slabheap_device::{Global, Warp, kernel, thread};
 
 /// Where the threads meet that [`abandon`] leaves alive.
 #[derive(Clone, Copy, Debug)]
@@ -14,6 +14,10 @@ use slabheap_device::{Warp, kernel, thread};
 pub enum Meeting {
     /// At a barrier.
     Barrier,
+    /// At a barrier in a loop, after turns in which nothing failed.
+    LaterTurn,
+    /// At a barrier after a `match`, in which other threads have returned.
+    AfterMatch,
     /// For the result of their block's first thread.
     BlockLeader,
     /// For the result of their warp's first lane.
@@ -37,6 +41,24 @@ pub unsafe fn abandon(meeting: Meeting, survivors: *mut u64) {
         let survivors = Word::at(survivors);
         match meeting {
             Meeting::Barrier => _ = (doomed(), thread::sync_threads()),
+            Meeting::LaterTurn => {
+                for turn in 0..black_box(5) {
+                    if turn == 3 {
+                        doomed();
+                    }
+                    thread::sync_threads();
+                    survivors.add((turn >= 3).into(), Order::Relaxed);
+                }
+            }
+            Meeting::AfterMatch => {
+                match black_box(thread::index_in_block()) {
+                    0 => panic!("left early"),
+                    1 | 5 => return,
+                    2 => _ = black_box(2),
+                    _ => {}
+                }
+                thread::sync_threads();
+            }
             Meeting::BlockLeader => _ = thread::once_per_block(doomed),
             Meeting::WarpLeader => _ = Warp::all().once(doomed),
             Meeting::Shuffle => _ = warp::warp_shuffle_idx(u32::MAX, doomed(), 0, 32),
@@ -52,6 +74,15 @@ pub unsafe fn abandon(meeting: Meeting, survivors: *mut u64) {
             }
         }
         survivors.add(1, Order::Relaxed);
+    }
+}
+
+/// Each thread takes `blocks` blocks, in sizes that differ within a warp, and panics if it cannot.
+#[kernel]
+pub fn hoard(blocks: u32) {
+    let (heap, size) = (Global::heap(), 500 + 700 * (thread::index() as usize % 7));
+    for _ in 0..blocks {
+        assert!(!heap.malloc(size).is_null(), "no more");
     }
 }
 

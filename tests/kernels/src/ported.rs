@@ -1,5 +1,7 @@
 //! The spellings of `cuda_std`.
 
+use core::hint::black_box;
+
 use slabheap_device::cuda_std::prelude::*;
 use slabheap_device::cuda_std::{shared_array, warp};
 use slabheap_device::kernel_test;
@@ -16,6 +18,12 @@ fn each_block_has_each_shared_array_to_itself() {
     };
     let partner = thread::block_idx_x() * 72 + 71 - me as u32;
     assert_eq!(seen, (partner, !partner));
+}
+
+#[kernel_test]
+fn a_shared_array_belongs_to_its_place_in_the_source() {
+    let place = || shared_array![u32; 4];
+    assert!(black_box(place()) == black_box(place()));
 }
 
 #[kernel_test(blocks = 2, threads = 100)]

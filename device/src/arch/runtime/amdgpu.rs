@@ -36,8 +36,7 @@ pub fn sync_threads_count(vote: bool) -> u32 {
     votes as u32
 }
 
-/// The builder replaces each copy of this call with an array of its own, so its caller is never
-/// inlined. Naming the `site` keeps LLVM from merging two callers.
+/// The builder replaces this call with the array that it makes for the `site`, which is a static.
 #[inline(always)]
 pub fn shared<T>(site: *const u8) -> *mut T {
     // SAFETY: the signature is the one that the builder looks for.

@@ -1,7 +1,7 @@
 //! Panics and exhausted heaps.
 
 use slabheap::{Cause, Error, Failure, Grid, Result, Space};
-use slabheap_test_kernels::faults::{Meeting, PANIC_LINE, abandon, panic_in, take};
+use slabheap_test_kernels::faults::{Meeting, PANIC_LINE, abandon, hoard, panic_in, take};
 use slabheap_test_kernels::services::{exhaust, keep_map};
 
 use crate::{listen, on_each_device, run};
@@ -63,6 +63,8 @@ fn no_thread_hangs_or_runs_on_when_its_leader_panics() {
         let mut survivors = device.buffer(Space::Device, 1)?;
         for (meeting, threads) in [
             (Barrier, 200),
+            (LaterTurn, 200),
+            (AfterMatch, 200),
             (BlockLeader, 200),
             (WarpLeader, 32),
             (Shuffle, 32),
@@ -73,6 +75,17 @@ fn no_thread_hangs_or_runs_on_when_its_leader_panics() {
             assert_eq!(survivors.to_vec()?, [0], "{meeting:?}");
         }
         Ok(())
+    });
+}
+
+/// On AMD the first lane to fail ends its wave, whose other lanes must have left the heap by then.
+#[test]
+fn threads_that_panic_while_others_allocate_leave_the_heap_sound() {
+    on_each_device(|device, image| {
+        let heap = device.heap(1 << 20)?;
+        let outcome = run(&heap.load(image)?, hoard, (3, 100), (10,));
+        assert_eq!(message(failure(outcome)), "no more");
+        heap.check()
     });
 }
 
