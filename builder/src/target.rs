@@ -22,7 +22,7 @@ pub enum Target {
 }
 
 impl Target {
-    /// The default list. It has no AMD processor, since each takes longer than all the rest.
+    /// The default list. It has no AMD processor, since each adds about half to a build.
     pub const DEFAULT: &str = "nvptx";
     /// The list of NVIDIA, gfx90a, gfx942, RDNA 3 and RDNA 4.
     pub const ALL: &str = "nvptx,amdgpu";
