@@ -10,6 +10,8 @@
 mod class;
 mod words;
 
+use core::ops::Range;
+
 use crate::arch::opaque;
 use crate::bits::below;
 use bytemuck::{Pod, Zeroable};
@@ -442,6 +444,12 @@ impl Layout {
         opaque(self.hole_indexes)
     }
 
+    /// The initial words that are all ones, so that a fill can write them: the pool, up to its last
+    /// word. That marks those words watched, which costs each one's first release two atomics.
+    pub fn initial_ones(&self) -> Range<Offset> {
+        self.pool(0)..self.pool(self.pool_words - 1)
+    }
+
     /// Writes the start of an empty heap into `words`, which are zero.
     pub fn initialise(&self, words: &mut [u64]) {
         words[0] = HEADER;
@@ -456,6 +464,8 @@ impl Layout {
                 .path(word)
                 .for_each(|(node, bit)| words[node as usize] |= bit);
         }
+        let ones = self.initial_ones();
+        words[ones.start as usize..ones.end as usize].fill(u64::MAX);
     }
 
     /// The classes that this heap uses.

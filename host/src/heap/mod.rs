@@ -109,12 +109,20 @@ impl Heap {
         let layout = self.placement.layout;
         let mut initial = vec![0; layout.initial_words() as usize];
         layout.initialise(&mut initial);
-        let zeroed = self.bytes_of(layout.initial_words()..layout.words());
+        let (ones, end) = (layout.initial_ones(), layout.initial_words());
         let stream = self.memory.device().default_stream();
-        self.memory.slice_mut(zeroed)?.fill_on(&stream, 0)?;
-        self.memory
-            .slice_mut(self.bytes_of(0..layout.initial_words()))?
-            .write(bytemuck::cast_slice(&initial))
+        // Fills and short writes need no copy engine, which stays busy for a millisecond after
+        // the driver has freed much memory.
+        for (words, byte) in [(ones.clone(), u8::MAX), (end..layout.words(), 0)] {
+            let bytes = self.bytes_of(words);
+            self.memory.slice_mut(bytes)?.fill_on(&stream, byte)?;
+        }
+        for words in [0..ones.start, ones.end..end] {
+            let values = &initial[words.start as usize..words.end as usize];
+            let bytes = self.bytes_of(words);
+            (self.memory.slice_mut(bytes)?).write(bytemuck::cast_slice(values))?;
+        }
+        Ok(())
     }
 
     /// What the heap holds. A kernel's bad free is reported here as [`Error::BadFree`], until
