@@ -16,7 +16,12 @@ unsafe extern "C" {}
 #[cfg_attr(target_arch = "amdgpu", linkage = "weak")]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn memcmp(left: *const u8, right: *const u8, len: usize) -> i32 {
-    // SAFETY: the caller passes two ranges of `len` readable bytes.
-    let mut differences = (0..len).map(|i| unsafe { *left.add(i) as i32 - *right.add(i) as i32 });
-    differences.find(|&d| d != 0).unwrap_or(0)
+    // Each test waits for its loads, so eight bytes go together. Past the end, the last repeats.
+    let chunk = |bytes: *const u8, start: usize| {
+        // SAFETY: the caller passes two ranges of `len` readable bytes.
+        let byte = |at: usize| u64::from(unsafe { *bytes.add(at.min(len - 1)) });
+        (0..8).fold(0, |chunk, at| chunk << 8 | byte(start + at))
+    };
+    let mut orders = (0..len.div_ceil(8)).map(|n| chunk(left, n * 8).cmp(&chunk(right, n * 8)));
+    orders.find(|order| order.is_ne()).map_or(0, |order| order as i32)
 }

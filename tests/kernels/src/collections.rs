@@ -23,6 +23,29 @@ fn a_vec_keeps_its_elements_as_it_grows() {
     );
 }
 
+/// Lanes share the long copies, and keep the short ones.
+#[kernel_test(threads = 40)]
+fn vecs_of_any_length_move_whole() {
+    let me = thread::index() as u16;
+    let elements = || (0..me * me / 2 + me).map(move |n| n * 40 + me);
+    let mut vec: Vec<u16> = elements().collect();
+    vec.reserve_exact(black_box(100));
+    assert!(black_box(vec).into_iter().eq(elements()));
+}
+
+#[kernel_test(threads = 20)]
+fn byte_slices_compare_by_their_first_difference() {
+    let at = thread::index() as usize;
+    let (mut low, mut high) = ([255u8; 20], [0; 20]);
+    low[..=at].fill(100);
+    high[..at].fill(100);
+    high[at] = 200;
+    for len in 0..=20 {
+        let (low, high) = black_box((&low[..len], &high[..len]));
+        assert!((low < high) == (len > at) && (low == high) == (len <= at) && high >= low);
+    }
+}
+
 #[kernel_test(threads = 40)]
 fn blocks_are_aligned_and_zeroed_as_asked() {
     #[repr(align(4096))]

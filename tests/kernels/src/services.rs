@@ -61,3 +61,16 @@ pub fn exhaust(size: usize) {
     println!("full, at {}", thread::index());
     core::hint::black_box(Vec::<u8>::with_capacity(size));
 }
+
+/// Gives the vector room for just `capacity` elements, unless an earlier kernel has failed.
+#[kernel]
+pub unsafe fn refit(vec: *mut RawVec<u8>, capacity: usize) {
+    thread::end_if_failed();
+    // SAFETY: the launch passes a vector of this module's.
+    unsafe {
+        (*vec).edit(|vec| {
+            vec.shrink_to(capacity);
+            vec.reserve_exact(capacity);
+        });
+    }
+}

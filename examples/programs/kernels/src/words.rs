@@ -71,7 +71,7 @@ fn words_of_span(text: &str, number: usize) -> Vec<String> {
 }
 
 /// Splits `len` spans of `text`, which is UTF-8, from span `first` on, into a list each.
-#[kernel(max_registers = 48)]
+#[kernel]
 pub unsafe fn split_words(text: &[u8], first: usize, len: usize, lists: *mut RawVec<String>) {
     // SAFETY: the launch passes UTF-8, and a list for each span.
     unsafe {
@@ -127,7 +127,7 @@ unsafe fn count_word(bucket: Word, word: String, totals: *mut Totals) {
 }
 
 /// Moves the words of `lists` into a table of `len` buckets, a power of two.
-#[kernel(max_registers = 48)]
+#[kernel]
 pub unsafe fn count_words(
     lists: &[RawVec<String>],
     buckets: *mut u64,

@@ -2,7 +2,7 @@
 
 use slabheap::{Buffer, Device, Error, Grid, Image, Module, RawVec, Result, Simulation, Space};
 use slabheap_device::runtime::{OUTPUT_BYTES, Stamp};
-use slabheap_test_kernels::services::{append, greet, keep_map, select};
+use slabheap_test_kernels::services::{append, greet, keep_map, refit, select};
 
 use crate::{listen, on_each_device, run};
 
@@ -34,6 +34,46 @@ fn a_vec_passes_between_kernels_modules_and_the_host() {
         run(&first, append, (1, THREADS), (&mut vecs, 0, true))?;
         assert_eq!(heap.stats()?.live_blocks, 0);
         heap.check()
+    });
+}
+
+#[test]
+fn shrinking_frees_memory_and_never_fails() {
+    on_each_device(|device, image| {
+        let heap = device.heap(1 << 20)?;
+        let (module, mut vec) = (heap.load(image)?, device.buffer(Space::Device, 1)?);
+        let whole = heap.stats()?.free_bytes as usize;
+        // The last finds no room for a smaller block.
+        for (capacity, held) in [
+            (4096, 4096),
+            (2100, 4096),
+            (2048, 2048),
+            (0, 0),
+            (whole, whole),
+            (16, whole),
+        ] {
+            run(&module, refit, (1, 1), (&mut vec, capacity))?;
+            assert_eq!(heap.stats()?.live_bytes, held as u64);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_queued_kernel_can_stop_after_an_earlier_one_has_failed() {
+    on_each_device(|device, image| {
+        let heap = device.heap(1 << 20)?;
+        let (module, mut vec) = (heap.load(image)?, device.buffer(Space::Device, 1)?);
+        let (kernel, stream) = (module.kernel(refit)?, device.default_stream());
+        for capacity in [2 << 20, 16] {
+            // SAFETY: the vector is empty.
+            unsafe { kernel.launch(&stream, Grid::new(1, 1), (&mut vec, capacity)) }?;
+        }
+        assert!(matches!(stream.synchronize(), Err(Error::Kernel(_))));
+        assert_eq!(heap.stats()?.live_blocks, 0);
+        run(&module, refit, (1, 1), (&mut vec, 16))?;
+        assert_eq!(heap.stats()?.live_blocks, 1);
+        Ok(())
     });
 }
 

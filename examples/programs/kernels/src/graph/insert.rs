@@ -21,7 +21,7 @@ pub unsafe fn count_insertions(vertices: *mut Vertex, batch: &[Edge], touched: *
 }
 
 /// Makes room for them, unless the lists are `presized` arrays.
-#[kernel(max_registers = 48)]
+#[kernel]
 pub unsafe fn grow(vertices: *mut Vertex, touched: *mut u64, presized: bool) {
     // SAFETY: the module's contract. A vertex is listed once, so it is this thread's.
     unsafe {

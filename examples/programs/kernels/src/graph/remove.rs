@@ -77,7 +77,7 @@ pub unsafe fn strike(vertices: *mut Vertex, table: *mut u64, table_len: usize, p
 
 /// Closes up each list that is a quarter struck, and frees what it no longer needs, unless the
 /// lists are `presized` arrays.
-#[kernel(max_registers = 48)]
+#[kernel]
 pub unsafe fn tidy(vertices: *mut Vertex, touched: *mut u64, presized: bool) {
     // SAFETY: the module's contract. A vertex is listed once, so it is this thread's.
     unsafe {

@@ -36,7 +36,7 @@ pub unsafe fn reach_source(vertices: &[Vertex], distances: *mut u64, queue: *mut
 }
 
 /// Reaches the neighbours in `len` pieces of the queue, from `first`, at `distance`.
-#[kernel(max_registers = 48)]
+#[kernel]
 pub unsafe fn reach_level(
     vertices: &[Vertex],
     distances: *mut u64,
