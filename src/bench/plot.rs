@@ -51,7 +51,7 @@ pub fn draw(device: &str, workload: Workload, points: &[Point]) -> Result<String
     let extremes = times().reduce(f64::min).zip(times().reduce(f64::max));
     let (least, most) = extremes.context("nothing to plot: every size got nulls")?;
     // The room above and below is for the figures at the ends of the curves.
-    let times = least / 2.0..most * 2.0;
+    let times = least / 3.5..most * 2.0;
     let threads: BTreeSet<_> = points.iter().map(|point| point.threads).collect();
 
     let mut svg = String::new();
