@@ -25,6 +25,9 @@ const ROW_VISITS: u32 = 4;
 /// ...until, after this many tries, its group covers the slab. Another slab is usually quicker.
 const HASTY_TRIES: u32 = 9;
 
+/// Odd, and near the golden section of a row, so that any number of laps start far apart.
+const LAP_STRIDE: u32 = 13;
+
 /// A hole that a lane has taken, and what that did to its row, in one register.
 #[derive(Clone, Copy)]
 struct Taken(u32);
@@ -157,15 +160,12 @@ impl Heap {
                 + visit * if lanes < rows { lanes } else { 1 };
             let laps = divide_small(place, rows);
             let row = place - laps * rows;
-            // Lanes that share a row are on different laps, so they go for different holes.
-            let choice = opaque(random) % Row::SLOTS + laps;
+            // Lanes that share a row are on different laps, so they look from different slots.
+            let start = opaque(random).wrapping_add(laps * LAP_STRIDE);
             let mut seen = Row(self.word(self.layout.row(page, row)).load(Relaxed));
             while seen.holes() != 0 {
-                let count = seen.holes().count_ones();
-                let bit = nth_set(
-                    seen.holes().into(),
-                    choice - divide_small(opaque(choice), count) * count,
-                );
+                let skipped = seen.holes().rotate_right(start).trailing_zeros();
+                let bit = start.wrapping_add(skipped) % Row::SLOTS;
                 seen = Row(self
                     .word(self.layout.row(opaque(page), row))
                     .fetch_or(Row::new(0, 1 << bit).0, Acquire));

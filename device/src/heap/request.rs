@@ -146,6 +146,7 @@ impl Heap {
                 }
             };
         }
+        let all_finished = |turn: Turn| warp.ballot(!turn.0.is(Step::Finish)).is_empty();
         loop {
             step!(Pages, |due| self.try_for_pages(self.own(due), need, turn.0));
             turn.0 = self.wait(warp, need, turn.0);
@@ -153,7 +154,7 @@ impl Heap {
                 let draw = self.draw(due, need.role.slab_class().granules() - 1, true);
                 (turn.0.restart(draw.errand()), draw.block)
             });
-            if warp.ballot(!turn.0.is(Step::Finish)).is_empty() {
+            if all_finished(turn) {
                 return turn.1;
             }
             cold_path();
@@ -162,6 +163,9 @@ impl Heap {
                 need.role.slab_class(),
                 turn.0
             ));
+            if all_finished(turn) {
+                return turn.1;
+            }
             turn.0 = self.sweep_together(warp, need, turn.0);
         }
     }
@@ -170,6 +174,9 @@ impl Heap {
     /// lane has a refill to make. The lanes loop together, or the warp would fall apart.
     #[inline(always)]
     fn wait(&self, warp: Warp, need: Need, mut progress: Progress) -> Progress {
+        if warp.ballot(progress.is(Step::Wait)).is_empty() {
+            return progress;
+        }
         let cursor = self.word(self.layout.cursor(progress.shard(), need.role.slab_class()));
         let may_block = warp.ballot(progress.is(Step::Pages)).is_empty();
         loop {
