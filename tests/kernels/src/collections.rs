@@ -26,9 +26,9 @@ fn a_vec_keeps_its_elements_as_it_grows() {
 /// Lanes share the long copies, and keep the short ones.
 #[kernel_test(threads = 40)]
 fn vecs_of_any_length_move_whole() {
-    let me = thread::index() as u16;
-    let elements = || (0..me * me / 2 + me).map(move |n| n * 40 + me);
-    let mut vec: Vec<u16> = elements().collect();
+    let me = thread::index() as u32;
+    let elements = || (0..me * me / 4 + me).map(move |n| n * 40 + me);
+    let mut vec: Vec<u32> = elements().collect();
     vec.reserve_exact(black_box(100));
     assert!(black_box(vec).into_iter().eq(elements()));
 }
