@@ -1,4 +1,4 @@
-//! A folder that runs the command and the tests on a machine with no Rust and no checkout.
+//! A folder that runs the command, the example programs and the tests on a machine with no Rust and no checkout.
 
 use std::path::Path;
 
@@ -9,7 +9,15 @@ use xshell::{Shell, cmd};
 const LIMIT_MIB: f64 = 50.0;
 
 /// The packages that run on a GPU machine. The others test the build, which needs Rust.
-const PACKAGES: [&str; 3] = ["-pslabheap-cli", "-pslabheap", "-pslabheap-device"];
+const PACKAGES: [&str; 4] = [
+    "-pslabheap-cli",
+    "-pslabheap",
+    "-pslabheap-device",
+    "-pprograms",
+];
+
+/// These read the GPU code with a toolchain's programs, and never run it on a GPU.
+const LEFT_OUT: [&str; 2] = ["amd", "ptx"];
 
 pub fn gather(shell: &Shell, bundle: &Path) -> Result<()> {
     // Integration tests make cargo build the command too.
@@ -26,7 +34,11 @@ pub fn gather(shell: &Shell, bundle: &Path) -> Result<()> {
     let mut bytes = 0;
     for line in messages.lines() {
         let message: Value = serde_json::from_str(line)?;
-        if let Some(executable) = message["executable"].as_str() {
+        if let Some(executable) = message["executable"].as_str()
+            && !LEFT_OUT
+                .iter()
+                .any(|name| message["target"]["name"] == *name)
+        {
             shell.copy_file(executable, bundle.join(file_name(&message)))?;
             bytes += Path::new(executable).metadata()?.len();
         }

@@ -5,19 +5,26 @@ use std::process::Command;
 
 use flate2::write::GzEncoder;
 
-const GRAPH: &str = env!("CARGO_BIN_EXE_graph");
-const WORDS: &str = env!("CARGO_BIN_EXE_words");
+/// The variable by which a bundle says where a program is now, and where it was built.
+type Program = (&'static str, &'static str);
+
+const GRAPH: Program = ("CARGO_BIN_EXE_graph", env!("CARGO_BIN_EXE_graph"));
+const WORDS: Program = ("CARGO_BIN_EXE_words", env!("CARGO_BIN_EXE_words"));
+
+fn command((variable, built): Program) -> Command {
+    Command::new(std::env::var_os(variable).unwrap_or(built.into()))
+}
 
 /// What the program prints if it succeeds, and else its error.
-fn run(program: &str, arguments: &str) -> Result<String, String> {
-    outcome(Command::new(program).args(arguments.split_whitespace()))
+fn run(program: Program, arguments: &str) -> Result<String, String> {
+    outcome(command(program).args(arguments.split_whitespace()))
 }
 
 /// The same, for an input file with this name and content.
-fn run_on(program: &str, name: &str, content: &[u8], arguments: &str) -> Result<String, String> {
+fn run_on(program: Program, name: &str, content: &[u8], arguments: &str) -> Result<String, String> {
     let dir = tempfile::tempdir().unwrap();
     std::fs::write(dir.path().join(name), content).unwrap();
-    let mut command = Command::new(program);
+    let mut command = command(program);
     outcome(
         command
             .current_dir(&dir)
@@ -167,7 +174,7 @@ fn words_are_counted_however_the_text_was_saved() {
 fn a_generated_text_matches_the_cpu_and_can_be_mapped() {
     let dir = tempfile::tempdir().unwrap();
     let arguments = ["--generate", "30000", "--rounds", "1", "--map", "heap.svg"];
-    let output = outcome(Command::new(WORDS).current_dir(&dir).args(arguments)).unwrap();
+    let output = outcome(command(WORDS).current_dir(&dir).args(arguments)).unwrap();
     assert_has(&output, &["30000 words", "Live blocks", "match the CPU's"]);
     let map = std::fs::read_to_string(dir.path().join("heap.svg")).unwrap();
     assert_has(&map, &["<svg", "The strings of a text"]);
