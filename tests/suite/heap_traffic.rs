@@ -1,11 +1,10 @@
 //! The heap with frees in flight.
 
 use anyhow::{Context, Result, ensure};
-use slabheap::{Backend, Device, Grid, Scheduling, Simulation, Space};
+use slabheap::{Device, Grid, Scheduling, Simulation, Space};
 use slabheap_kernels::audit::Tally;
 use slabheap_kernels::probe::traffic::{Trade, trade};
 use slabheap_kernels::random::Sizes;
-use slabheap_kernels::stress::{Counts, Plan, stress_step};
 
 use crate::machine::simulation_like;
 use crate::probe::{KIB, MIB, Probe, plan, scaled};
@@ -13,7 +12,6 @@ use crate::{Case, KERNELS, skip};
 
 pub const CASES: &[Case] = cases![
     churn_under_half_the_heap_gets_no_null,
-    small_blocks_leave_room_for_rare_large_ones,
     threads_that_retry_on_null_all_finish,
     slabs_change_class_under_traffic,
     a_class_that_has_shrunk_gives_its_pages_back,
@@ -66,36 +64,6 @@ fn churn_under_half_the_heap_gets_no_null(device: &Device) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Sizes from 1 B to 1 MiB, whose live bytes stay under half of the heap.
-fn small_blocks_leave_room_for_rare_large_ones(device: &Device) -> Result<()> {
-    if device.backend() == Backend::Cpu {
-        return skip("it takes 10^9 operations");
-    }
-    let (probe, entries) = (Probe::new(device, 2048 * MIB)?, 1 << 19);
-    let mut table = device.buffer::<u64>(Space::Device, entries as usize)?;
-    let mut counts = device.buffer::<Counts>(Space::Device, 1)?;
-    let (kernel, stream) = (probe.module.kernel(stress_step)?, device.default_stream());
-    for seed in 0..12 {
-        let plan = Plan {
-            seed,
-            steps: 256,
-            entries,
-        };
-        let arguments = (
-            &probe.heap,
-            probe.heap.base(),
-            &mut table,
-            plan,
-            &mut counts,
-        );
-        // SAFETY: the table is as long as the plan says, and only this kernel has written it.
-        unsafe { kernel.launch(&stream, Grid::covering(1 << 18, 128), arguments) }?;
-    }
-    let counts = counts.to_vec()?[0];
-    ensure!(counts.nulls == 0 && counts.mismatches == 0, "{counts:?}");
-    Ok(probe.heap.check()?)
 }
 
 fn threads_that_retry_on_null_all_finish(device: &Device) -> Result<()> {

@@ -75,9 +75,9 @@ impl Heap {
     /// Whether a refill for a group of `lanes` should reuse holes, given one part of the count of
     /// slabs that have some.
     ///
-    /// While the pool is roomy there must be many such slabs for each cursor, and a random one must
-    /// have holes in half of its rows: sparser holes take so long to find that they are better left
-    /// to gather. After that a few slabs will do, or small classes would leave no long runs.
+    /// Each cursor's own last slab may have holes, so there must be more slabs than that, unless
+    /// pages are scarce. While the pool is roomy there must be many more, and a random one must have holes in half of its
+    /// rows: sparser holes take so long to find that they are better left to gather.
     #[inline(always)]
     pub(super) fn prefers_holes(
         &self,
@@ -89,7 +89,8 @@ impl Heap {
         let cursors = self.cursors_in_use(class, lanes);
         if !self.is_roomy(free_pages) {
             cold_path();
-            return self.slabs_with_holes(class) > cursors / 16;
+            let is_scarce = free_pages * 4 < self.layout.pages();
+            return self.slabs_with_holes(class) > if is_scarce { cursors / 16 } else { cursors };
         }
         if part_of_count * HOLE_COUNT_PARTS as i32 <= (cursors * DRAINING_SLABS) as i32 {
             return false;
