@@ -7,7 +7,7 @@ use crate::arch::opaque;
 use crate::atomic::Order::{Acquire, Relaxed};
 use crate::atomic::fence;
 use crate::bits::Maybe;
-use crate::layout::{PoolWord, Verdict, control};
+use crate::layout::{Index, PoolWord, Verdict, control};
 
 const PAGES: u32 = PoolWord::PAGES;
 
@@ -63,6 +63,11 @@ impl Heap {
         let mut next = start;
         while start < search.until && start + search.unit <= self.layout.pages() {
             let word = PoolWord(self.word(self.layout.pool(next / PAGES)).load(Relaxed));
+            if word.free() == 0 {
+                start = search.start_at_or_after(self.next_listed_word(next / PAGES) * PAGES);
+                next = start;
+                continue;
+            }
             let (mut ahead, end) = (word.free() >> (next % PAGES), (next / PAGES + 1) * PAGES);
             while next < end && start < search.until {
                 let before = next;
@@ -79,6 +84,17 @@ impl Heap {
             }
         }
         Maybe::NONE
+    }
+
+    /// The pool word after `word` that the index gives free pages, or else the first that another
+    /// node of the index stands for.
+    #[inline(always)]
+    fn next_listed_word(&self, word: u32) -> u32 {
+        let index = self.layout.pool_index();
+        let (node, _) = Index::parent(index.first_item + word);
+        let listed = self.word(index.root + node).load(Relaxed);
+        let later = listed >> (opaque(word) % u64::BITS) >> 1;
+        (word + 1 + later.trailing_zeros()).min((word + 1).next_multiple_of(u64::BITS))
     }
 
     /// Takes as many pages of `run` as are free from its start, and returns how many. The caller
@@ -107,7 +123,7 @@ impl Heap {
             let whole = (taken == run.len) | (bit + adjoining == PAGES);
             self.reweigh(change);
             if emptied != 0 {
-                // This can undo a release's insertion. The pool's index is only a hint, so let it.
+                // This can undo a release's insertion. Let it: a sweep mends the index.
                 let index = self.layout.pool_index();
                 self.forget(index, index.first_item + opaque(word));
             }
@@ -155,10 +171,16 @@ impl Heap {
         let old = PoolWord(self.word(self.layout.pool(word)).fetch_or(pages, Acquire));
         self.reweigh(PoolWord(old.0 | pages).weight() - old.weight());
         if old.free() == 0 {
-            let index = self.layout.pool_index();
-            self.insert(index, index.first_item + opaque(word));
+            self.list_pool_word(opaque(word));
         }
         old.0 & PoolWord::WATCHED != 0
+    }
+
+    /// Enters `word`, which has free pages, in the pool's index.
+    #[inline(always)]
+    pub(super) fn list_pool_word(&self, word: u32) {
+        let index = self.layout.pool_index();
+        self.insert(index, index.first_item + word);
     }
 
     #[inline(always)]

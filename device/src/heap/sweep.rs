@@ -147,7 +147,8 @@ impl Heap {
         longest
     }
 
-    /// Marks every word of the pool watched, and measures the longest run in what they held.
+    /// Marks every word of the pool watched, and measures the longest run in what they held. Mends
+    /// the pool's index too, so that a search finds that run.
     #[inline(always)]
     fn watch_pool(&self, warp: Warp) -> u32 {
         let mut runs = Runs::default();
@@ -160,6 +161,9 @@ impl Heap {
             } else {
                 0
             };
+            if PoolWord(own).free() != 0 {
+                self.list_pool_word(opaque(word));
+            }
             let mut lanes = warp.lanes();
             if warp.ballot(PoolWord(own).free() != 0).is_empty() {
                 runs.push(PoolWord(0));
