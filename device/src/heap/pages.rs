@@ -207,7 +207,13 @@ impl Heap {
                 progress = progress.with(Progress::ROOMY);
             } else if free_pages > 0 {
                 cold_path();
-                len = self.pages_afforded(len, outlook.slab_pages, progress.lanes(), free_pages);
+                len = self.pages_afforded(
+                    class,
+                    len,
+                    outlook.slab_pages,
+                    progress.lanes(),
+                    free_pages,
+                );
             } else {
                 cold_path();
                 return without_pages(self.give_up(need, progress));

@@ -38,20 +38,22 @@ impl Heap {
         let most = enough
             .min(lanes * PAGES_PER_LANE)
             .min(self.layout.refill_pages());
-        round_down(most, pages).max(pages)
+        self.pages_afforded(class, most, pages, lanes, self.layout.pages())
     }
 
-    /// How much of that to take when the pool is running low: what cursors hold is of no use to
-    /// other classes until a sweep.
+    /// How many of the `wanted` pages a pool with `free_pages` can spare: what cursors hold is of no
+    /// use to other classes until a sweep. Small groups get least, since they mean many classes.
     #[inline(always)]
     pub(super) fn pages_afforded(
         &self,
+        class: Class,
         wanted: u32,
         pages: u32,
         lanes: u32,
         free_pages: u32,
     ) -> u32 {
-        let share = divide_small((free_pages / 32).min(1 << 14) * lanes, self.layout.shards());
+        let for_class = (free_pages / Class::COUNT).min(1 << 12) * lanes * lanes.min(4);
+        let share = divide_small(for_class, self.cursors_in_use(class, lanes));
         round_down(wanted.min(share), pages).max(pages)
     }
 
