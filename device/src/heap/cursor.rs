@@ -28,7 +28,10 @@ pub(super) struct Draw {
     shard: u32,
     /// The lanes of the group.
     lanes: u32,
-    /// Those that are not below this one.
+    /// The most that it has had. What is left of a crowd goes on as one, or the leftovers of a
+    /// burst would queue for small refills.
+    peak_lanes: u32,
+    /// Those of its lanes that are not below this one.
     lanes_from_here: u32,
 }
 
@@ -71,25 +74,27 @@ impl Draw {
         } else {
             0
         };
-        Progress::new(step, self.shard, self.lanes).with(flag | spurned)
+        Progress::new(step, self.shard, self.peak_lanes).with(flag | spurned)
     }
 }
 
 impl Heap {
     /// Draws, for the lanes that `want` to, with one atomic for each group of them with the same
-    /// heap and class. `last` is the number of the last granule that the block needs.
+    /// heap and class. `last` is the number of the last granule that the block needs, and
+    /// `earlier_lanes` the size of the group in the request's earlier draws.
     ///
     /// All lanes compute everything and only the atomics are conditional, since after a real
     /// branch `ptxas` checks for convergence before each warp operation.
     #[inline(always)]
-    pub(super) fn draw(&self, warp: Warp, last: u32, want: bool) -> Draw {
+    pub(super) fn draw(&self, warp: Warp, last: u32, want: bool, earlier_lanes: u32) -> Draw {
         let (class, number) = Class::with_number(last);
         // Matching takes time for each distinct key and each half of it, so the keys go apart.
         let group = warp
             .peers(if want { number } else { Class::COUNT })
             .and(warp.peers64(self.metadata as u64));
         let (lanes, rank) = (group.count(), group.rank());
-        let shard = self.shard(class, lanes);
+        let peak_lanes = lanes.max(earlier_lanes);
+        let shard = self.shard(class, peak_lanes);
         let (word, tickets) = (
             self.word(self.layout.numbered_cursor(shard, number))
                 .settled(),
@@ -108,6 +113,7 @@ impl Heap {
             cursor,
             shard,
             lanes,
+            peak_lanes,
             lanes_from_here: lanes - rank,
         };
         draw.owns_slot = (draw.ticket() >= 0) & (cursor.slots() != 0);

@@ -75,7 +75,7 @@ impl Heap {
             Warp::with_active(
                 #[inline(always)]
                 |warp| {
-                    let draw = self.draw(warp, (last_byte / GRANULE) as u32, is_small);
+                    let draw = self.draw(warp, (last_byte / GRANULE) as u32, is_small, 0);
                     (
                         warp.general(),
                         draw,

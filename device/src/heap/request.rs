@@ -151,7 +151,8 @@ impl Heap {
             step!(Pages, |due| self.try_for_pages(self.own(due), need, turn.0));
             turn.0 = self.wait(warp, need, turn.0);
             step!(Draw, |due| {
-                let draw = self.draw(due, need.role.slab_class().granules() - 1, true);
+                let last = need.role.slab_class().granules() - 1;
+                let draw = self.draw(due, last, true, turn.0.lanes());
                 (turn.0.restart(draw.errand()), draw.block)
             });
             if all_finished(turn) {
