@@ -121,8 +121,9 @@ impl Bench<'_> {
                             block: point.block,
                         });
                     }
+                    // Or the last points of a line would find the heap full of idle cursors' pages.
+                    self.renew_heap()?;
                 }
-                self.renew_heap()?;
             }
         }
         ensure!(worst.is_some(), Refusal::new("no two points fit the heap"));
