@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use slabheap::{Device, Error, Grid, Heap, Space};
+use slabheap_device::layout::{Class, Placement, control};
 use slabheap_kernels::probe::calls::Call;
 
 use crate::probe::{GIB, KIB, MIB, Probe, free, malloc, realloc, scaled};
@@ -19,6 +20,7 @@ pub const CASES: &[Case] = cases![
     heaps_of_impossible_sizes_are_refused,
     lanes_of_one_warp_use_two_heaps,
     the_checker_notices_any_damaged_word,
+    pages_that_the_pool_index_has_lost_are_found,
     one_block_exceeds_four_gib,
 ];
 
@@ -299,8 +301,23 @@ fn lanes_of_one_warp_use_two_heaps(device: &Device) -> Result<()> {
     )
 }
 
+/// A claim that races with a release can drop a word from the index, by which searches skip.
+fn pages_that_the_pool_index_has_lost_are_found(device: &Device) -> Result<()> {
+    if scaled(device, true, false) {
+        return skip("it writes to the heap's memory from the host");
+    }
+    let probe = Probe::new(device, MIB)?;
+    let first = probe.call(malloc(MIB / 2))?;
+    let place = Placement::new(probe.heap.base(), MIB, device.multiprocessors()).unwrap();
+    let words = (probe.heap.base() + place.metadata) as *mut u64;
+    // SAFETY: the CPU back end's memory is the host's, and no kernel is running.
+    unsafe { *words.add(place.layout.pool_index().root as usize) = 0 };
+    let second = probe.call(malloc(MIB / 4))?;
+    assert_ne!(second, 0);
+    probe.expect_only(vec![first, second])
+}
+
 fn the_checker_notices_any_damaged_word(device: &Device) -> Result<()> {
-    use slabheap_device::layout::{Class, Placement, control};
     if scaled(device, true, false) {
         return skip("it writes to the heap's memory from the host");
     }

@@ -5,7 +5,7 @@
 //! that runs out of memory, the batches that are already queued end at once.
 //!
 //! # Safety
-//! Every kernel needs `vertices` to cover the ids in its edges, and each [`List`] to have room.
+//! Every kernel needs `vertices` to cover the ids in its edges, and each `List` to have room.
 
 pub mod insert;
 pub mod remove;
