@@ -21,6 +21,13 @@ pub(crate) struct Reporter {
     pub mailbox: Arc<Mailbox>,
 }
 
+impl PartialEq for Reporter {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.mailbox, &other.mailbox) && self.kernel == other.kernel
+    }
+}
+
 impl fmt::Debug for Reporter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.kernel)
@@ -76,7 +83,15 @@ impl Stream {
         submit: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         if let Some(recording) = &self.recording {
-            return submit().map(|()| recording.lock().reporters.extend_from_slice(reporters));
+            submit()?;
+            // Each once, since every replay goes through them all.
+            let recorded = &mut recording.lock().reporters;
+            for reporter in reporters {
+                if !recorded.contains(reporter) {
+                    recorded.push(reporter.clone());
+                }
+            }
+            return Ok(());
         }
         let reports = self.device.reports();
         let gate = reports.gate.read();
@@ -84,9 +99,7 @@ impl Stream {
         let (mut launches, ticket) = (reports.launches.lock(), self.queue.issue_ticket());
         for reporter in reporters {
             let is_same = |earlier: &&mut Launched| {
-                Arc::ptr_eq(&earlier.queue, &self.queue)
-                    && earlier.reports_to(&reporter.mailbox)
-                    && earlier.reporter.kernel == reporter.kernel
+                Arc::ptr_eq(&earlier.queue, &self.queue) && earlier.reporter == *reporter
             };
             if let Some(earlier) = launches.iter_mut().find(is_same) {
                 earlier.ticket = ticket;
