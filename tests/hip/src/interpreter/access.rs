@@ -32,15 +32,6 @@ impl Address {
 }
 
 pub fn decode(syntax: &Syntax) -> Option<Action> {
-    if let ("ds_add_u64", &[each, data]) = (syntax.name.as_str(), &syntax.operands[..]) {
-        let address = Address {
-            parts: [each, Place::Nowhere.into()],
-            offset: syntax.offsets[0],
-            aperture: Some(LOCAL_APERTURE),
-            interleaved: false,
-        };
-        return atomic(None, address, data, "add_u64");
-    }
     let [space, verb, kind] = syntax.name.splitn(3, '_').collect::<Vec<_>>()[..] else {
         return None;
     };

@@ -73,6 +73,7 @@ const SPELLINGS: &[(&str, &str)] = &[
     ("_flbit_i32_b", "_clz_i32_u"),
     ("ds_read", "ds_load"),
     ("ds_write", "ds_store"),
+    ("ds_add_u64", "ds_atomic_add_u64"),
     ("load2", "load_2addr"),
     ("store2", "store_2addr"),
 ];
