@@ -301,15 +301,21 @@ fn lanes_of_one_warp_use_two_heaps(device: &Device) -> Result<()> {
     )
 }
 
-/// A claim that races with a release can drop a word from the index, by which searches skip.
-fn pages_that_the_pool_index_has_lost_are_found(device: &Device) -> Result<()> {
+/// A heap of 1 MiB, its placement, and its metadata words for the test to damage.
+fn exposed_heap(device: &Device) -> Result<(Probe, Placement, *mut u64)> {
     if scaled(device, true, false) {
-        return skip("it writes to the heap's memory from the host");
+        skip("it writes to the heap's memory from the host")?;
     }
     let probe = Probe::new(device, MIB)?;
-    let first = probe.call(malloc(MIB / 2))?;
     let place = Placement::new(probe.heap.base(), MIB, device.multiprocessors()).unwrap();
     let words = (probe.heap.base() + place.metadata) as *mut u64;
+    Ok((probe, place, words))
+}
+
+/// A claim that races with a release can drop a word from the index, by which searches skip.
+fn pages_that_the_pool_index_has_lost_are_found(device: &Device) -> Result<()> {
+    let (probe, place, words) = exposed_heap(device)?;
+    let first = probe.call(malloc(MIB / 2))?;
     // SAFETY: the CPU back end's memory is the host's, and no kernel is running.
     unsafe { *words.add(place.layout.pool_index().root as usize) = 0 };
     let second = probe.call(malloc(MIB / 4))?;
@@ -318,17 +324,10 @@ fn pages_that_the_pool_index_has_lost_are_found(device: &Device) -> Result<()> {
 }
 
 fn the_checker_notices_any_damaged_word(device: &Device) -> Result<()> {
-    if scaled(device, true, false) {
-        return skip("it writes to the heap's memory from the host");
-    }
-    let probe = Probe::new(device, MIB)?;
+    let (probe, place, words) = exposed_heap(device)?;
     let blocks = probe.malloc_all(64, 200)?;
     probe.free_all(&blocks[..50])?;
-    let Placement {
-        layout,
-        metadata,
-        data,
-    } = Placement::new(probe.heap.base(), MIB, device.multiprocessors()).unwrap();
+    let Placement { layout, data, .. } = place;
     let (page, class) = (
         ((blocks[60] - probe.heap.base() - data) >> layout.page_shift()) as u32,
         Class::of(64),
@@ -352,9 +351,7 @@ fn the_checker_notices_any_damaged_word(device: &Device) -> Result<()> {
     .chain(slab)
     {
         // SAFETY: the CPU back end's memory is the host's, and no kernel is running.
-        let flip = || unsafe {
-            *((probe.heap.base() + metadata) as *mut u64).add(word as usize) ^= 1 << 32
-        };
+        let flip = || unsafe { *words.add(word as usize) ^= 1 << 32 };
         flip();
         assert!(
             matches!(probe.heap.check(), Err(Error::Corrupt(_))),
