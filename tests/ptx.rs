@@ -1,12 +1,17 @@
 //! Checks on the GPU code itself, which need no GPU: the CPU back end cannot see a missing fence,
 //! a slow scope or a spill.
 
+#[path = "common/ptx_entries.rs"]
+mod ptx_entries;
+
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use libtest_mimic::{Arguments, Trial};
 use slabheap::Image;
 use xshell::{Shell, cmd};
+
+use self::ptx_entries::entry;
 
 static KERNELS: Image = include!(concat!(env!("OUT_DIR"), "/slabheap_kernels.rs"));
 
@@ -88,17 +93,6 @@ fn opcodes(code: &str) -> impl Iterator<Item = Opcode<'_>> {
         .filter_map(|line| line.split("//").next())
         .flat_map(|line| line.split([' ', '\t', ';', '{']))
         .map(Opcode)
-}
-
-/// Each kernel's name and text.
-fn entries(ptx: &str) -> impl Iterator<Item = (&str, &str)> {
-    let texts = ptx.split(".entry ").skip(1);
-    texts.filter_map(|text| text.split_once("\n}\n")?.0.split_once('('))
-}
-
-fn entry<'a>(ptx: &'a str, kernel: &str) -> Result<&'a str> {
-    let text = entries(ptx).find_map(|(name, text)| (name == kernel).then_some(text));
-    text.with_context(|| format!("no kernel named {kernel}"))
 }
 
 fn ordering_has_device_scope(ptx: &str) -> Result<()> {

@@ -1,6 +1,8 @@
 //! Checks on the disassembly and the metadata. The interpreter cannot see a missing fence, a slow
 //! scope or a spill.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, ensure};
 use object::{Object, ObjectSymbol};
 use slabheap::Params;
@@ -8,6 +10,7 @@ use slabheap_device::Signature;
 use slabheap_hip_stand_in::{KernelMetadata, disassemble, kernels};
 use slabheap_kernels::{bench, once, write};
 
+use crate::ptx_entries::{entries, entry};
 use crate::{Bench, KERNELS, Test, tests};
 
 pub const TESTS: &[Test] = tests![
@@ -55,12 +58,11 @@ fn holds_every_kernel(bench: &Bench) -> Result<()> {
             "{name} takes blocks of {max_block_size}"
         );
     }
-    for entry in KERNELS.ptx().unwrap_or_default().split(".entry ").skip(1) {
-        let name = entry.split('(').next().unwrap_or_default();
-        ensure!(
-            kernels.iter().any(|kernel| kernel.name == name),
-            "no kernel {name}"
-        );
+    ensure!(!kernels.is_empty(), "holds no kernel");
+    if let Some(ptx) = KERNELS.ptx() {
+        let held: BTreeSet<_> = kernels.iter().map(|kernel| kernel.name.as_str()).collect();
+        let expected: BTreeSet<_> = entries(ptx).map(|(name, _)| name).collect();
+        ensure!(held == expected, "holds {held:?}, not {expected:?}");
     }
     Ok(())
 }
@@ -198,14 +200,8 @@ fn the_heap_is_tuned(bench: &Bench) -> Result<()> {
 
     // A compare-exchange that stands in for another atomic is one that the source does not have.
     let swaps = count(free, "cmpswap");
-    if let Some((_, ptx)) = KERNELS
-        .ptx()
-        .and_then(|ptx| ptx.split_once(".entry bench_free("))
-    {
-        let in_ptx = count(
-            ptx.split(".entry ").next().unwrap_or_default(),
-            "atom. .cas",
-        );
+    if let Some(ptx) = KERNELS.ptx() {
+        let in_ptx = count(entry(ptx, "bench_free")?, "atom. .cas");
         ensure!(
             swaps <= in_ptx,
             "free has {swaps} compare-exchanges, and {in_ptx} in PTX"

@@ -4,6 +4,8 @@
 mod beside;
 mod code;
 mod kernel_tests;
+#[path = "../common/ptx_entries.rs"]
+mod ptx_entries;
 mod runs;
 
 use std::process::ExitCode;
@@ -71,11 +73,7 @@ fn main() -> Result<ExitCode> {
     if let Some(code_object) = std::env::var_os(beside::CODE_OBJECT) {
         return beside::launch(code_object.as_ref()).map(|()| ExitCode::SUCCESS);
     }
-    // A bundle runs where there is no Rust at all.
-    let toolchain = Toolchain::find()
-        .ok()
-        .flatten()
-        .filter(|_| cfg!(target_os = "linux"));
+    let toolchain = Toolchain::find()?.filter(|_| cfg!(target_os = "linux"));
     let objdump = toolchain
         .map(|toolchain| toolchain.llvm_tool("llvm-objdump"))
         .transpose()?;
