@@ -5,6 +5,7 @@ use core::marker::PhantomData;
 /// A kernel's name and the tuple of its parameter types. [`kernel`](crate::kernel) makes one.
 pub struct Signature<Args> {
     name: &'static str,
+    references: u16,
     parameters: PhantomData<fn(Args)>,
 }
 
@@ -13,8 +14,20 @@ impl<Args> Signature<Args> {
     pub const fn new(name: &'static str) -> Self {
         Self {
             name,
+            references: 0,
             parameters: PhantomData,
         }
+    }
+
+    #[doc(hidden)]
+    pub const fn with_references(self, references: u16) -> Self {
+        Self { references, ..self }
+    }
+
+    /// A bit for each parameter that the kernel takes as `&T`, and that must so point to a value.
+    #[doc(hidden)]
+    pub const fn references(self) -> u16 {
+        self.references
     }
 
     /// The kernel's name in its module.

@@ -26,6 +26,18 @@ pub fn image(crate_dir: &'static str, device: &Device) -> Image {
     }))
 }
 
+/// As [`image`], with at least the named `kernels`. NVIDIA's driver compiles all that an image
+/// holds, so a test of a large crate starts sooner with only the kernels that it launches.
+///
+/// # Panics
+/// With the compiler's messages, if the crate does not compile.
+#[track_caller]
+pub fn image_of(crate_dir: &'static str, device: &Device, kernels: &[&str]) -> Image {
+    or_fail(image_with(crate_dir, device, |name| {
+        kernels.contains(&name)
+    }))
+}
+
 /// An image with at least the `wanted` kernels.
 pub(crate) fn image_with(
     crate_dir: &'static str,

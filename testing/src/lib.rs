@@ -25,7 +25,7 @@ mod prune;
 use std::env;
 
 use anyhow::{Context, Result, anyhow, bail};
-pub use images::{compile, image};
+pub use images::{compile, image, image_of};
 use slabheap::{Backend, Device, Dim3, Error, Grid, Signature, Simulation};
 
 /// The device that tests run on, opened anew so that its failures are this test's alone.

@@ -15,6 +15,9 @@ pub fn expand(kernel: Kernel) -> TokenStream {
     } = kernel;
     let types: Vec<_> = parameters.iter().map(|p| p.passed_as.clone()).collect();
     let conversions = parameters.iter().map(|parameter| &parameter.conversion);
+    let references = (parameters.iter().rev()).fold(0_u16, |bits, parameter| {
+        bits << 1 | u16::from(parameter.is_reference)
+    });
 
     // The constant takes the function's place, so it gets the name, visibility and documentation.
     let body = Ident::new("__slabheap_body", Span::call_site());
@@ -47,7 +50,7 @@ pub fn expand(kernel: Kernel) -> TokenStream {
         #(#docs)*
         #[allow(non_upper_case_globals, clippy::type_complexity)]
         #visibility const #name: ::slabheap_device::Signature<(#(#types,)*)> =
-            ::slabheap_device::Signature::new(#symbol);
+            ::slabheap_device::Signature::new(#symbol).with_references(#references);
 
         #[allow(unexpected_cfgs, clippy::too_many_arguments)]
         const _: () = {

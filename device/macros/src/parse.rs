@@ -19,6 +19,8 @@ pub struct Parameter {
     pub passed_as: Type,
     /// Turns a variable named `value` of that type into what the function takes.
     pub conversion: TokenStream,
+    /// Whether the function takes it as `&T`.
+    pub is_reference: bool,
 }
 
 impl Kernel {
@@ -86,6 +88,10 @@ fn parameter(parameter: &FnArg) -> Result<Parameter> {
         other => (other.clone(), quote!(value)),
     };
     Ok(Parameter {
+        is_reference: matches!(
+            (&*parameter.ty, &passed_as),
+            (Type::Reference(_), Type::Ptr(_))
+        ),
         passed_as,
         conversion,
     })
