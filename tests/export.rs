@@ -1,18 +1,21 @@
-//! What `slabheap export` writes, as far as it can be checked with no nvcc and no GPU.
+//! What `slabheap export` writes, as far as it can be checked with no GPU.
 
+use std::collections::BTreeSet;
 use std::env;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, ensure};
 use libtest_mimic::{Arguments, Trial};
+use regex::Regex;
 use slabheap::{Device, Heap, Simulation, Space};
-use slabheap_export::{DESCRIPTOR_BYTES, SIZES, slabheap_clear, slabheap_initialise};
+use slabheap_export::{DESCRIPTOR_BYTES, HEADER, SIZES, slabheap_clear, slabheap_initialise};
 use xshell::{Shell, cmd};
 
 const PTX: Option<&str> = include!(concat!(env!("OUT_DIR"), "/slabheap_export.rs"));
 
 fn main() -> Result<ExitCode> {
     let (no_ptx, no_ptxas) = (PTX.is_none(), slabheap_build::find_ptxas()?.is_none());
+    let no_nvcc = Command::new("nvcc").arg("--version").output().is_err();
     macro_rules! trial {
         ($test:ident) => {
             Trial::test(stringify!($test), || {
@@ -25,6 +28,8 @@ fn main() -> Result<ExitCode> {
         trial!(a_failure_names_its_cause),
         trial!(the_ptx_assembles_and_defines_what_the_header_declares)
             .with_ignored_flag(no_ptx || no_ptxas),
+        trial!(the_header_has_no_ordinary_name),
+        trial!(nvcc_builds_it_after_a_users_names_and_macros).with_ignored_flag(no_ptx || no_nvcc),
     ];
     Ok(libtest_mimic::run(&Arguments::from_args(), trials).exit_code())
 }
@@ -87,7 +92,12 @@ fn the_ptx_assembles_and_defines_what_the_header_declares() -> Result<()> {
 
     let ptx = shell.read_file("new/dir/slabheap.ptx")?;
     ensure!(!ptx.contains(".extern"), "the PTX has an undefined symbol");
-    let header = shell.read_file("new/dir/slabheap.cuh")?;
+    let header = code_of(&shell.read_file("new/dir/slabheap.cuh")?)?;
+    let mut exports = ptx
+        .lines()
+        .filter(|line| line.starts_with(".visible") || line.starts_with(".weak"));
+    let stray = exports.find(|line| !line.contains(" slabheap_"));
+    ensure!(stray.is_none(), "the PTX exports {stray:?}");
     let mut declared = 0;
     for declaration in header.split("__device__ ").skip(1) {
         let (head, parameters) = declaration.split_once('(').context("no parameters")?;
@@ -105,5 +115,60 @@ fn the_ptx_assembles_and_defines_what_the_header_declares() -> Result<()> {
         declared += 1;
     }
     ensure!(declared == 6, "the header declares {declared} functions");
+    Ok(())
+}
+
+/// C++ without its comments, strings, directives and placeholders.
+fn code_of(text: &str) -> Result<String> {
+    let no_code = Regex::new(r#"//.*|/\*.*?\*/|".*?"|#.*|@\w+@"#)?;
+    Ok(no_code.replace_all(text, "").into())
+}
+
+/// The identifiers in `text` that a user is free to define.
+fn ordinary_names(text: &str) -> Result<BTreeSet<&str>> {
+    let taken = Regex::new(
+        "^(slabheap.*|cuda[A-Z].*|__.*|(block|thread|grid)(Idx|Dim)|size_t|extern|if|inline|int|long\
+         |namespace|nullptr|reinterpret_cast|return|static|struct|unsigned|void)$",
+    )?;
+    let identifier = Regex::new(r"\b[A-Za-z_]\w*")?;
+    let names = identifier.find_iter(text).map(|name| name.as_str());
+    Ok(names.filter(|name| !taken.is_match(name)).collect())
+}
+
+fn the_header_has_no_ordinary_name() -> Result<()> {
+    let code = code_of(HEADER)?;
+    let mut names = ordinary_names(&code)?;
+    names.retain(|name| !HEADER.contains(&format!("#undef {name}\n")));
+    ensure!(names.is_empty(), "{names:?}");
+    Ok(())
+}
+
+fn nvcc_builds_it_after_a_users_names_and_macros() -> Result<()> {
+    const NAMES: &str = "clear initialise smallest largest heap size align block stream part x";
+    let (shell, slabheap, dir) = (Shell::new()?, slabheap(), tempfile::tempdir()?);
+    shell.change_dir(dir.path());
+    cmd!(shell, "{slabheap} export .").read()?;
+    let each = |names: &str, line: &str| {
+        String::from_iter(names.split(' ').map(|name| line.replace('$', name)))
+    };
+    let macros = format!("{NAMES} device global error");
+    for (before, after) in [
+        (
+            each(NAMES, "void $() {}\n"),
+            each(NAMES, "void (*$_kept)() = $;\n"),
+        ),
+        (
+            each(&macros, "#define $ 7\n"),
+            each(&macros, "static_assert($ == 7);\n"),
+        ),
+    ] {
+        shell.write_file(
+            "user.cu",
+            format!("{before}#include \"slabheap.cuh\"\n{after}"),
+        )?;
+        cmd!(shell, "nvcc -std=c++17 -arch=sm_90 -dc user.cu")
+            .quiet()
+            .run()?;
+    }
     Ok(())
 }
