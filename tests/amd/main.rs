@@ -3,6 +3,7 @@
 
 mod beside;
 mod code;
+mod driver;
 mod kernel_tests;
 #[path = "../common/ptx_entries.rs"]
 mod ptx_entries;
@@ -73,6 +74,9 @@ fn main() -> Result<ExitCode> {
     if let Some(code_object) = std::env::var_os(beside::CODE_OBJECT) {
         return beside::launch(code_object.as_ref()).map(|()| ExitCode::SUCCESS);
     }
+    if let Ok(name) = std::env::var(driver::PROGRAM) {
+        return driver::run(&name).map(|()| ExitCode::SUCCESS);
+    }
     let toolchain = Toolchain::find()?.filter(|_| cfg!(target_os = "linux"));
     let objdump = toolchain
         .map(|toolchain| toolchain.llvm_tool("llvm-objdump"))
@@ -81,17 +85,16 @@ fn main() -> Result<ExitCode> {
     let mut trials = Vec::new();
     for target in TARGETS {
         let narrowed = option_env!("SLABHEAP_TARGETS").is_some() && target.code_object().is_err();
-        let once = if target.name == "gfx942" {
-            runs::ONCE
-        } else {
-            &[]
+        let once = match target.name {
+            "gfx942" => [runs::ONCE, driver::TESTS].concat(),
+            _ => Vec::new(),
         };
         // Compiling the test kernels is slow, so the other targets wait for `--ignored`.
         let groups = [
             (kernel_tests::TESTS, once.is_empty()),
             (code::TESTS, false),
             (runs::TESTS, false),
-            (once, false),
+            (&once, false),
         ];
         for (tests, is_extra) in groups {
             for &(name, test) in tests {

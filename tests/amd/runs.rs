@@ -19,7 +19,6 @@ pub const TESTS: &[Test] = tests![main_job, mixed, churn, stress];
 pub const ONCE: &[Test] = tests![
     check_passes_with_nothing_skipped,
     check_skips_advice_on_rocm_6_without_hmm,
-    rocm_5_is_refused,
     a_missing_target_is_named,
     a_wrong_lane_number_is_caught,
     an_unknown_instruction_is_an_error,
@@ -27,7 +26,7 @@ pub const ONCE: &[Test] = tests![
 ];
 
 /// The name that is tried first, so that no installed runtime takes our library's place.
-const LIBRARY: &str = "libamdhip64.so.7";
+pub const LIBRARY: &str = "libamdhip64.so.7";
 
 struct Outcome {
     status: Option<i32>,
@@ -154,13 +153,6 @@ fn check_skips_advice_on_rocm_6_without_hmm(bench: &Bench) -> Result<()> {
         "{rows:?}"
     );
     Ok(())
-}
-
-fn rocm_5_is_refused(_: &Bench) -> Result<()> {
-    // Any library that lacks what ROCm 6 added will do.
-    let dir = tempfile::tempdir()?;
-    fs::write(dir.path().join(LIBRARY), crate::KERNELS.cpu())?;
-    slabheap(vec![("LD_LIBRARY_PATH", dir.path().into())], "")?.failed(2, "ROCm 6 or 7")
 }
 
 fn a_missing_target_is_named(bench: &Bench) -> Result<()> {

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 
 use anyhow::{Context, Result, ensure};
 use bytemuck::Pod;
-use slabheap::{Device, Error, Space, Usage};
+use slabheap::{Device, Error, Pool, Space, Usage};
 
 use super::Case;
 use super::fixture::reopened;
@@ -19,6 +19,7 @@ pub const CASES: &[Case] = cases![
     host_slices_see_queued_work,
     bad_ranges_and_lengths_are_refused,
     impossible_sizes_are_out_of_memory,
+    a_refused_pooled_buffer_reserves_nothing,
     bytes_and_peaks_are_counted,
 ];
 
@@ -220,6 +221,21 @@ fn impossible_sizes_are_out_of_memory(device: &Device) -> Result<()> {
         );
         Ok(())
     })
+}
+
+fn a_refused_pooled_buffer_reserves_nothing(device: &Device) -> Result<()> {
+    let device = reopened(device)?;
+    let kept = device.buffer_from(Space::PooledDevice, &[1u8, 2, 3])?;
+    let before = device.pool_usage(Pool::Device)?;
+    for bytes in [device.total_memory() / 8 * 11, device.total_memory()] {
+        ensure_refused!(
+            device.buffer_with_capacity::<u8>(Space::PooledDevice, bytes),
+            Error::OutOfMemory { .. }
+        );
+        ensure_eq!(device.pool_usage(Pool::Device)?, before);
+    }
+    ensure_eq!(kept.to_vec()?, [1, 2, 3]);
+    Ok(())
 }
 
 fn bytes_and_peaks_are_counted(device: &Device) -> Result<()> {

@@ -1,19 +1,22 @@
 //! Memory, streams and launches of another library. A device opened again plays that library.
 
 use std::sync::Arc;
+use std::thread;
 
 use anyhow::Result;
-use slabheap::{Device, Error, Grid, Heap, Space};
+use slabheap::raw::Handle;
+use slabheap::{Backend, Device, Error, Grid, Heap, Space};
 use slabheap_kernels::bench;
 use slabheap_kernels::random::Sizes;
 
 use super::fixture::{Kernels, ensure_written, reopened};
-use super::{Case, KERNELS};
+use super::{Case, KERNELS, skip};
 
 pub const CASES: &[Case] = cases![
     foreign_memory_is_shared_and_its_owner_outlives_our_work,
     bad_foreign_memory_is_refused,
     a_foreign_stream_is_used_and_left_alive,
+    the_null_stream_works_on_a_thread_with_no_context,
     a_heap_in_foreign_memory_waits_for_a_foreign_launch,
 ];
 
@@ -62,6 +65,24 @@ fn a_foreign_stream_is_used_and_left_alive(device: &Device) -> Result<()> {
     ensure_written(&words.to_vec()?, 2)?;
     ensure_eq!(Arc::strong_count(&theirs), 1);
     Ok(())
+}
+
+fn the_null_stream_works_on_a_thread_with_no_context(device: &Device) -> Result<()> {
+    if device.backend() == Backend::Cpu {
+        return skip("only a GPU has a null stream");
+    }
+    let device = reopened(device)?;
+    let on_new_thread = thread::spawn(move || {
+        // SAFETY: every context has a null stream.
+        let stream = unsafe { device.stream_from_raw(Handle::default(), ()) };
+        let (kernels, mut words) = (Kernels::load(&device)?, stream.buffer(LEN)?);
+        kernels.write(&stream, &mut words, 3)?;
+        ensure_written(&words.to_vec()?, 3)?;
+        drop(words);
+        ensure_eq!(device.usage(Space::PooledDevice).bytes, 0);
+        Ok(())
+    });
+    on_new_thread.join().expect("the thread panicked")
 }
 
 fn a_heap_in_foreign_memory_waits_for_a_foreign_launch(device: &Device) -> Result<()> {

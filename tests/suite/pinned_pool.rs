@@ -6,11 +6,13 @@ use anyhow::{Result, ensure};
 use slabheap::{Buffer, Device, Error, Pool, PoolUsage, Space};
 
 use super::Case;
-use super::fixture::reopened;
+use super::fixture::{Kernels, reopened};
 
 pub const CASES: &[Case] = cases![
     free_neighbours_merge,
     trimming_keeps_only_chunks_in_use,
+    a_growing_buffer_leaves_no_trail_of_chunks,
+    growing_waits_for_no_other_stream,
     threads_never_share_a_piece,
     a_piece_past_the_limit_is_refused,
 ];
@@ -58,6 +60,36 @@ fn trimming_keeps_only_chunks_in_use(device: &Device) -> Result<()> {
     drop(small);
     device.trim(Pool::Pinned)?;
     ensure_eq!(device.pool_usage(Pool::Pinned)?, PoolUsage::default());
+    Ok(())
+}
+
+fn a_growing_buffer_leaves_no_trail_of_chunks(device: &Device) -> Result<()> {
+    let device = reopened(device)?;
+    let mut buffer = device.buffer_from(Space::PooledPinned, &[7u8])?;
+    for step in 1..=32 {
+        buffer.resize(step << 23, 0)?;
+    }
+    ensure_eq!(buffer.as_slice()?[0], 7);
+    // The buffer's chunk, and the one that it last moved from.
+    ensure_eq!(device.pool_usage(Pool::Pinned)?.reserved, 2 * buffer.len());
+    Ok(())
+}
+
+fn growing_waits_for_no_other_stream(device: &Device) -> Result<()> {
+    let device = reopened(device)?;
+    let (kernels, busy) = (Kernels::load(&device)?, device.stream()?);
+    let mut word = device.buffer::<u32>(Space::Device, 1)?;
+    drop(take(&device, CHUNK)?);
+    (0..20).try_for_each(|_| kernels.stall(&busy))?;
+    word.fill_on(&busy, 1)?;
+    for step in 9..=32 {
+        drop(take(&device, step << 23)?);
+    }
+    ensure!(!busy.is_idle()?, "the pool waited for the stream");
+    ensure_eq!(
+        device.pool_usage(Pool::Pinned)?.reserved,
+        (1 + 2 + 4) * CHUNK
+    );
     Ok(())
 }
 

@@ -40,6 +40,8 @@ pub(crate) trait Execution {
     /// The vendor's driver and the context, on a GPU.
     fn vendor_context(&self) -> Option<(&'static gpu::api::Api, Handle)>;
     fn synchronize(&self) -> Result<()>;
+    /// Whether the streams that this crate has created for the device have no work.
+    fn is_idle(&self) -> Result<bool>;
     fn set_vendor_heap_size(&self, bytes: usize) -> Result<()>;
     fn set_stack_size(&self, bytes: usize) -> Result<()>;
     /// What decides the interleaving of threads, if anything does.
@@ -88,9 +90,10 @@ pub(crate) trait Execution {
 pub(crate) trait Memory {
     fn memory_info(&self) -> Result<MemoryInfo>;
     fn allocate(&self, kind: Kind, coherence: Coherence, bytes: usize) -> Result<Option<u64>>;
+    /// On a GPU this waits for every kernel.
     unsafe fn free(&self, kind: Kind, address: u64) -> Result<()>;
 
-    /// Creates a pool that keeps its memory until it is trimmed.
+    /// Creates a pool that keeps its memory until it is trimmed, or the device runs out.
     fn create_pool(&self) -> Result<Handle>;
     unsafe fn allocate_on(&self, stream: Handle, pool: Handle, bytes: usize)
     -> Result<Option<u64>>;
@@ -104,6 +107,9 @@ pub(crate) trait Memory {
     unsafe fn fill(&self, stream: Handle, to: u64, unit: Unit, count: usize) -> Result<()>;
 
     fn address_info(&self, address: u64) -> Result<AddressInfo>;
+    /// Whether the host and kernels reach the pinned memory at `address` by that same address.
+    /// Memory that was registered after it was allocated may have one for each.
+    fn is_identity_mapped(&self, address: u64) -> Result<bool>;
     fn coherence(&self, address: u64) -> Result<Option<Coherence>>;
 
     // These take ranges within one managed allocation, and devices that exist.

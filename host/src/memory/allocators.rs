@@ -8,7 +8,8 @@ use super::pinned_pool::PinnedPool;
 use crate::driver::{Driver, Handle};
 use crate::{Capabilities, Device, Result, Space};
 
-/// One of a device's pools. Each keeps the memory that it has taken until it is trimmed.
+/// One of a device's pools. Each keeps the memory that it has taken until it is trimmed, or a
+/// request turns out not to fit in it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pool {
     /// The pool behind [`Space::PooledPinned`].

@@ -39,6 +39,12 @@ impl Device {
             }
             AddressInfo::Device(known) => (Space::Device, known),
             AddressInfo::Managed(known) => (Space::Managed, known),
+            AddressInfo::Pinned(_) if !self.driver().is_identity_mapped(address)? => {
+                return Err(refusal(
+                    "the host and the device have different addresses for it: allocate it pinned \
+                     instead of registering it",
+                ));
+            }
             AddressInfo::Pinned(known) => (Space::Pinned, known),
         };
         if !address.is_multiple_of(align_of::<T>() as u64) {

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use offset_allocator::ext::min_allocator_size;
 use offset_allocator::{Allocation, Allocator};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::driver::{ALIGNMENT, Driver, Kind};
 use crate::{Coherence, Result};
 
 /// Chunks and pieces are measured in these, so 32 bits go far.
 const UNIT: usize = ALIGNMENT;
-/// A larger request gets a chunk of its own size.
+/// A larger request gets a chunk of its own.
 const CHUNK_UNITS: u32 = (64 << 20) / UNIT as u32;
 /// 512 GiB: the sub-allocator's rounding would overflow near 2^32.
 const MAX_UNITS: usize = 1 << 31;
@@ -68,18 +68,34 @@ impl PinnedPool {
         if let Some(taken) = chunks.iter_mut().rev().find_map(|chunk| chunk.take(units)) {
             return Ok(Some(taken));
         }
-        let size = min_allocator_size(units).max(CHUNK_UNITS);
-        let address =
-            self.driver
-                .allocate(Kind::Pinned, Coherence::Coarse, size as usize * UNIT)?;
-        Ok(address.and_then(|address| {
-            let chunk = Chunk {
-                address,
-                units: size,
-                pieces: 0,
-                free_space: Allocator::new(size),
-            };
-            chunks.push_mut(chunk).take(units)
+        // Empty chunks are too small for this request. A growing buffer would leave one at each step.
+        let exact = min_allocator_size(units).max(CHUNK_UNITS);
+        let mut roomy = None;
+        if chunks.iter().any(|chunk| chunk.pieces == 0) {
+            if self.driver.is_idle()? {
+                MutexGuard::unlocked(&mut chunks, || self.trim())?;
+            } else {
+                // Freeing would wait for kernels that may never end. Doubling keeps the steps few.
+                roomy = self.pin(exact.next_power_of_two())?;
+            }
+        }
+        let chunk = match roomy {
+            None => self.pin(exact)?,
+            roomy => roomy,
+        };
+        Ok(chunk.and_then(|chunk| chunks.push_mut(chunk).take(units)))
+    }
+
+    fn pin(&self, units: u32) -> Result<Option<Chunk>> {
+        let bytes = units as usize * UNIT;
+        let address = self
+            .driver
+            .allocate(Kind::Pinned, Coherence::Coarse, bytes)?;
+        Ok(address.map(|address| Chunk {
+            address,
+            units,
+            pieces: 0,
+            free_space: Allocator::new(units),
         }))
     }
 

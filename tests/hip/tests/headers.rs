@@ -131,6 +131,7 @@ fn structures() {
         allocation_type = allocType, handle_types = handleTypes,
         location_type = location.type_, location_id = location.id);
     same_layout!(table::HipPointerAttributes, hip::hipPointerAttribute_t:
-        memory_type = type_, device = device, is_managed = isManaged);
+        memory_type = type_, device = device, on_device = devicePointer, on_host = hostPointer,
+        is_managed = isManaged);
     same_layout!(table::HipDeviceProperties, hip::hipDeviceProp_tR0600: architecture = gcnArchName);
 }

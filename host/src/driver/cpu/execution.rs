@@ -49,6 +49,12 @@ impl Execution for Cpu {
         Ok(())
     }
 
+    fn is_idle(&self) -> Result<bool> {
+        let streams = self.streams.lock().clone();
+        let mut alive = streams.iter().filter_map(Weak::upgrade);
+        Ok(alive.all(|stream| stream.is_idle()))
+    }
+
     fn set_vendor_heap_size(&self, _: usize) -> Result<()> {
         Err(Error::Unsupported("the CPU back end has no vendor heap"))
     }
@@ -77,8 +83,7 @@ impl Execution for Cpu {
 
     unsafe fn stream_is_idle(&self, stream: Handle) -> Result<bool> {
         // SAFETY: the caller's contract.
-        let queued = unsafe { stream.get::<Stream>() }.0.try_lock();
-        Ok(queued.is_some_and(|queued| queued.is_empty()))
+        Ok(unsafe { stream.get::<Stream>() }.is_idle())
     }
 
     unsafe fn destroy_stream(&self, stream: Handle) -> Result<()> {

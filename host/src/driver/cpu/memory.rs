@@ -119,6 +119,10 @@ impl Memory for Cpu {
         })
     }
 
+    fn is_identity_mapped(&self, _: u64) -> Result<bool> {
+        Ok(true)
+    }
+
     fn coherence(&self, address: u64) -> Result<Option<Coherence>> {
         Ok(ADDRESS_SPACE
             .lock()

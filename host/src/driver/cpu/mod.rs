@@ -62,6 +62,10 @@ impl Stream {
         next()
     }
 
+    fn is_idle(&self) -> bool {
+        self.0.try_lock().is_some_and(|queued| queued.is_empty())
+    }
+
     fn finish(&self) {
         self.run(|| ());
     }

@@ -2,12 +2,14 @@
 
 use std::ffi::{CStr, c_int};
 use std::ops::Deref;
+use std::path::Path;
 use std::ptr;
 use std::sync::OnceLock;
 
 use libloading::Library;
 
 use self::table::{Calls, CudaCalls, HipCalls, NO_DEVICE, cuda, hip};
+use super::suspects;
 use crate::driver::Handle;
 use crate::{Backend, Error, Result};
 
@@ -130,10 +132,17 @@ impl Api {
 
         // A driver that has begun to start may have threads running its code, so it is never closed.
         let library = Box::leak(Box::new(load(backend)?));
-        if backend == Backend::Hip && is_older_than_rocm_6(library) {
-            return Err(broken("it is too old: install ROCm 6 or 7".into()));
-        }
-        let api = Self::bind(library, backend).map_err(|error| broken(loader_message(&error)))?;
+        let api = match Self::bind(library, backend) {
+            Ok(api) => api,
+            // Other packages, such as MPICH, bring an old runtime to machines that have no use for it.
+            Err(_) if backend == Backend::Hip && finds_no_hip_device(library) => {
+                return Err(absent("the installed ROCm finds no device".into()));
+            }
+            Err(_) if backend == Backend::Hip && is_older_than_rocm_6(library) => {
+                return Err(broken("it is too old: install ROCm 6 or 7".into()));
+            }
+            Err(error) => return Err(broken(loader_message(&error))),
+        };
 
         // SAFETY: 0 is the only valid flag.
         let started = unsafe { call!(api, init(0)) };
@@ -143,7 +152,10 @@ impl Api {
             Vendor::Hip(_) => api.count_devices().and(started),
         };
         match counted {
-            Ok(()) => Ok(api),
+            Ok(()) => {
+                suspects::watch(&api, library);
+                Ok(api)
+            }
             Err(
                 error @ Error::Driver {
                     code: NO_DEVICE | cuda::STUB_LIBRARY,
@@ -232,9 +244,23 @@ fn is_older_than_rocm_6(library: &Library) -> bool {
     unsafe { library.get::<*const ()>("hipGetDevicePropertiesR0600") }.is_err()
 }
 
+/// Asks by the one call that every release has, and that all answer alike.
+fn finds_no_hip_device(library: &Library) -> bool {
+    type Count = unsafe extern "system" fn(*mut c_int) -> Status;
+    let mut count = 0;
+    // SAFETY: that is the signature in HIP's header, and the output is a local.
+    let status =
+        unsafe { (library.get::<Count>("hipGetDeviceCount")).map(|call| call(&mut count)) };
+    matches!((status, count), (Ok(0 | NO_DEVICE), 0))
+}
+
+/// Whether Linux lacks the device files through which ROCm reaches a GPU, natively and under WSL.
+fn lacks_amd_gpu() -> bool {
+    !Path::new("/dev/kfd").exists() && !Path::new("/dev/dxg").exists()
+}
+
 /// Opens the first of a back end's libraries that is installed.
 fn load(backend: Backend) -> Result<Library> {
-    let broken = |reason| Err(Error::BrokenDriver { backend, reason });
     let mut reasons = Vec::new();
     for &name in libraries(backend) {
         // SAFETY: the vendor's library has no preconditions for loading.
@@ -245,7 +271,10 @@ fn load(backend: Backend) -> Result<Library> {
         // glibc starts with the bare name only if it found no such file. Otherwise it names the
         // damaged file by its path, or the dependency that is missing.
         if cfg!(all(target_os = "linux", target_env = "gnu")) && !reason.starts_with(name) {
-            return broken(reason);
+            return Err(match backend {
+                Backend::Hip if lacks_amd_gpu() => Error::BackendAbsent { backend, reason },
+                _ => Error::BrokenDriver { backend, reason },
+            });
         }
         reasons.push(reason);
     }

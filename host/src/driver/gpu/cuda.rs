@@ -43,6 +43,21 @@ impl Gpu {
         Ok(module)
     }
 
+    /// The addresses by which the device and the host reach `address`.
+    pub(super) fn cuda_aliases(&self, calls: &CudaCalls, address: u64) -> Result<[u64; 2]> {
+        let mut aliases = [0u64; 2];
+        let mut attributes = [cuda::DEVICE_POINTER, cuda::HOST_POINTER];
+        let mut outputs = aliases.each_mut().map(|alias| ptr::from_mut(alias).cast());
+        // SAFETY: each output is a local of a pointer's size.
+        unsafe {
+            call_in_context!(
+                self,
+                calls.pointer_attributes(2, attributes.as_mut_ptr(), outputs.as_mut_ptr(), address)
+            )
+        }?;
+        Ok(aliases)
+    }
+
     pub(super) fn cuda_address_info(&self, calls: &CudaCalls, address: u64) -> Result<AddressInfo> {
         let (mut memory_type, mut managed, mut device) =
             (TYPE_UNREGISTERED, 0 as c_uint, 0 as c_int);

@@ -9,7 +9,9 @@ use super::api::table::{
     NOT_READY, STREAM_NON_BLOCKING, cuda, hip,
 };
 use super::api::{Api, Vendor, call};
-use super::{CAPTURE, Gpu, call_in_context, device_at, succeeded, text_before_nul};
+use super::{
+    CAPTURE, Gpu, STREAMS, call_in_context, device_at, succeeded, suspects, text_before_nul,
+};
 use crate::driver::{Execution, Handle, Work};
 use crate::{Capabilities, Error, Grid, Image, Properties, Result};
 
@@ -72,6 +74,18 @@ impl Execution for Gpu {
         unsafe { call_in_context!(self, context_synchronize()) }
     }
 
+    fn is_idle(&self) -> Result<bool> {
+        // Asking about a stream would spoil its capture.
+        let _no_capture = CAPTURE.read();
+        for &(context, stream) in STREAMS.lock().iter() {
+            // SAFETY: a stream leaves the list before it is destroyed.
+            if context == self.context && !unsafe { self.stream_is_idle(stream) }? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     fn set_vendor_heap_size(&self, bytes: usize) -> Result<()> {
         if let Vendor::Hip(_) = self.api.vendor {
             return Err(Error::Unsupported(
@@ -91,6 +105,7 @@ impl Execution for Gpu {
         let mut stream = Handle::default();
         // SAFETY: the output is a local.
         unsafe { call_in_context!(self, stream_create(&mut stream, STREAM_NON_BLOCKING)) }?;
+        STREAMS.lock().push((self.context, stream));
         Ok(stream)
     }
 
@@ -108,6 +123,7 @@ impl Execution for Gpu {
     }
 
     unsafe fn destroy_stream(&self, stream: Handle) -> Result<()> {
+        STREAMS.lock().retain(|&(_, other)| other != stream);
         // SAFETY: the caller's contract.
         unsafe { call_in_context!(self, stream_destroy(stream)) }
     }
@@ -161,7 +177,7 @@ impl Execution for Gpu {
             if !graph.0.is_null() {
                 let _ = call!(api, graph_destroy(graph));
             }
-            let _ = call!(api, stream_destroy(stream));
+            let _ = self.destroy_stream(stream);
             built
         })?;
         Ok(Some(executable))
@@ -208,6 +224,7 @@ impl Execution for Gpu {
                 function_attribute(&mut max_threads, FUNCTION_MAX_THREADS_PER_BLOCK, kernel)
             )
         })?;
+        suspects::note_found(kernel, name);
         Ok((kernel, max_threads as u32))
     }
 
@@ -222,6 +239,7 @@ impl Execution for Gpu {
             blocks: b,
             threads: t,
         } = grid;
+        suspects::note_launch(kernel);
         // SAFETY: the caller's contract. The driver copies the parameters before it returns.
         unsafe {
             call_in_context!(

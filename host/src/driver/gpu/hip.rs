@@ -68,20 +68,51 @@ impl Gpu {
         Ok(module)
     }
 
-    pub(super) fn hip_address_info(&self, calls: &HipCalls, address: u64) -> Result<AddressInfo> {
+    /// What HIP knows of `address`, unless it is unregistered.
+    fn hip_attributes(
+        &self,
+        calls: &HipCalls,
+        address: u64,
+    ) -> Result<Option<HipPointerAttributes>> {
         let mut found = HipPointerAttributes::default();
         // SAFETY: the output is a local, and any address may be asked about.
-        let asked = unsafe { call!(self.api, calls.pointer_attributes(&mut found, address)) };
+        let asked =
+            unsafe { call_in_context!(self, calls.pointer_attributes(&mut found, address)) };
         // ROCm 6 refuses null.
-        if !succeeded(asked, hip::INVALID_VALUE)? || found.memory_type == hip::TYPE_UNREGISTERED {
+        let is_known =
+            succeeded(asked, hip::INVALID_VALUE)? && found.memory_type != hip::TYPE_UNREGISTERED;
+        Ok(is_known.then_some(found))
+    }
+
+    /// The addresses by which the device and the host reach `address`.
+    pub(super) fn hip_aliases(&self, calls: &HipCalls, address: u64) -> Result<[u64; 2]> {
+        let found = self.hip_attributes(calls, address)?.unwrap_or_default();
+        Ok([found.on_device, found.on_host])
+    }
+
+    pub(super) fn hip_address_info(&self, calls: &HipCalls, address: u64) -> Result<AddressInfo> {
+        let Some(found) = self.hip_attributes(calls, address)? else {
             return Ok(AddressInfo::Unregistered);
-        }
+        };
         let (mut start, mut size) = (0, 0);
-        // SAFETY: as above.
-        unsafe { call_in_context!(self, calls.address_range(&mut start, &mut size, address)) }?;
+        // SAFETY: the outputs are locals of their attributes' sizes.
+        self.in_context(|api| unsafe {
+            call!(api, calls.address_range(&mut start, &mut size, address))?;
+            // That gives registered host memory no base. This gives its base as the host sees it,
+            // and `address` may be the device's. The size that goes with it has only 32 bits.
+            if start == 0 && found.memory_type == hip::TYPE_HOST {
+                let output = (&raw mut start).cast();
+                call!(
+                    api,
+                    calls.pointer_attribute(output, hip::RANGE_START, address)
+                )?;
+                start = address - (found.on_host - start);
+            }
+            Ok(())
+        })?;
         let owner = Owner {
             device: found.device as usize,
-            allocation: start..start + size as u64,
+            allocation: start..start.saturating_add(size as u64),
         };
         Ok(match found.memory_type {
             _ if found.is_managed != 0 => AddressInfo::Managed(owner),

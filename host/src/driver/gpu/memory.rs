@@ -31,26 +31,32 @@ impl Memory for Gpu {
                 (Hip(_), Coarse) => hip::HOST_ALLOC_COARSE,
                 (Hip(_), Fine) => hip::HOST_ALLOC_FINE,
             };
-        // SAFETY: the output is a local.
-        let result = self.in_context(|api| unsafe {
-            match (kind, vendor, coherence) {
-                (Kind::Pinned, ..) => {
-                    call!(api, allocate_pinned(&mut address, bytes, pinned_flags))
-                }
-                (Kind::Device, Hip(calls), Fine) => {
-                    call!(
+        let mut request = || {
+            // SAFETY: the output is a local.
+            self.in_context(|api| unsafe {
+                match (kind, vendor, coherence) {
+                    (Kind::Pinned, ..) => {
+                        call!(api, allocate_pinned(&mut address, bytes, pinned_flags))
+                    }
+                    (Kind::Device, Hip(calls), Fine) => {
+                        call!(
+                            api,
+                            calls.allocate_device(&mut address, bytes, hip::DEVICE_ALLOC_FINE)
+                        )
+                    }
+                    (Kind::Device, ..) => call!(api, allocate_device(&mut address, bytes)),
+                    (Kind::Managed, ..) => call!(
                         api,
-                        calls.allocate_device(&mut address, bytes, hip::DEVICE_ALLOC_FINE)
-                    )
+                        allocate_managed(&mut address, bytes, table::ATTACH_GLOBAL)
+                    ),
                 }
-                (Kind::Device, ..) => call!(api, allocate_device(&mut address, bytes)),
-                (Kind::Managed, ..) => call!(
-                    api,
-                    allocate_managed(&mut address, bytes, table::ATTACH_GLOBAL)
-                ),
-            }
-        });
-        if !succeeded(result, table::OUT_OF_MEMORY)? {
+            })
+        };
+        let is_granted = match kind {
+            Kind::Device => self.request_device_memory(bytes, request)?,
+            Kind::Pinned | Kind::Managed => succeeded(request(), table::OUT_OF_MEMORY)?,
+        };
+        if !is_granted {
             return Ok(None);
         }
         if let (Kind::Managed, Hip(_), Coarse) = (kind, vendor, coherence) {
@@ -90,10 +96,10 @@ impl Memory for Gpu {
                 pool_set_attribute(pool, table::POOL_RELEASE_THRESHOLD, &mut keep_all)
             )
         })?;
+        self.pools.lock().push(pool);
         Ok(pool)
     }
 
-    // These two need a current context only for the null stream, and are too quick to pay for one.
     unsafe fn allocate_on(
         &self,
         stream: Handle,
@@ -101,14 +107,22 @@ impl Memory for Gpu {
         bytes: usize,
     ) -> Result<Option<u64>> {
         let mut address = 0;
-        // SAFETY: the caller's contract; the output is a local.
-        let result = unsafe { call!(self.api, pool_allocate(&mut address, bytes, pool, stream)) };
-        Ok(succeeded(result, table::OUT_OF_MEMORY)?.then_some(address))
+        let request = || {
+            // SAFETY: the caller's contract; the output is a local.
+            self.on_stream(stream, |api| unsafe {
+                call!(api, pool_allocate(&mut address, bytes, pool, stream))
+            })
+        };
+        Ok(self
+            .request_device_memory(bytes, request)?
+            .then_some(address))
     }
 
     unsafe fn free_on(&self, stream: Handle, _: Handle, address: u64) -> Result<()> {
         // SAFETY: the caller's contract.
-        unsafe { call!(self.api, pool_free(address, stream)) }
+        self.on_stream(stream, |api| unsafe {
+            call!(api, pool_free(address, stream))
+        })
     }
 
     unsafe fn pool_reserved(&self, pool: Handle) -> Result<usize> {
@@ -129,6 +143,7 @@ impl Memory for Gpu {
     }
 
     unsafe fn destroy_pool(&self, pool: Handle) -> Result<()> {
+        self.pools.lock().retain(|&other| other != pool);
         // SAFETY: the caller's contract. The driver waits for frees still queued.
         unsafe { call_in_context!(self, pool_destroy(pool)) }
     }
@@ -153,6 +168,14 @@ impl Memory for Gpu {
             Vendor::Cuda(calls) => self.cuda_address_info(calls, address),
             Vendor::Hip(calls) => self.hip_address_info(calls, address),
         }
+    }
+
+    fn is_identity_mapped(&self, address: u64) -> Result<bool> {
+        let aliases = match &self.api.vendor {
+            Vendor::Cuda(calls) => self.cuda_aliases(calls, address)?,
+            Vendor::Hip(calls) => self.hip_aliases(calls, address)?,
+        };
+        Ok(aliases == [address; 2])
     }
 
     fn coherence(&self, address: u64) -> Result<Option<Coherence>> {
@@ -229,6 +252,28 @@ impl Memory for Gpu {
 }
 
 impl Gpu {
+    /// Whether `request` gets its `bytes`, if need be out of what the pools hold unused.
+    #[inline]
+    fn request_device_memory(
+        &self,
+        bytes: usize,
+        mut request: impl FnMut() -> Result<()>,
+    ) -> Result<bool> {
+        let mut attempt = || -> Result<bool> {
+            let is_granted = succeeded(request(), table::OUT_OF_MEMORY)?;
+            // CUDA's pool keeps what it took on the way to a refusal, which may be the whole device.
+            // HIP's keeps freed blocks that are the wrong size for the request.
+            if !is_granted {
+                for &pool in self.pools.lock().iter() {
+                    // SAFETY: a pool leaves the list before it is destroyed.
+                    unsafe { self.trim_pool(pool) }?;
+                }
+            }
+            Ok(is_granted)
+        };
+        Ok(attempt()? || (bytes <= self.memory_info()?.free && attempt()?))
+    }
+
     fn range_attribute(
         &self,
         range: Range<u64>,

@@ -6,10 +6,11 @@ mod execution;
 mod hip;
 mod memory;
 mod stack;
+mod suspects;
 
 use std::ffi::c_int;
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use self::api::{Api, Status, call};
 use super::Handle;
@@ -20,7 +21,12 @@ pub(crate) struct Gpu {
     index: usize,
     device: c_int,
     context: Handle,
+    /// Those that it has created, whose unused memory a refused allocation may need.
+    pools: Mutex<Vec<Handle>>,
 }
+
+/// The streams that any `Gpu` has created, each after its context.
+static STREAMS: Mutex<Vec<(Handle, Handle)>> = Mutex::new(Vec::new());
 
 /// Held for writing while a graph is captured, since synchronising a whole context would fail and
 /// spoil the capture.
@@ -38,6 +44,7 @@ impl Gpu {
             index,
             device,
             context,
+            pools: Mutex::default(),
         })
     }
 
@@ -56,6 +63,16 @@ impl Gpu {
         // SAFETY: this is the context that was current, or null for an empty stack.
         let restored = unsafe { call!(self.api, context_set_current(previous)) };
         result.and_then(|value| restored.map(|()| value))
+    }
+
+    /// For calls that take their context from `stream`, and are too quick to pay for setting one.
+    #[inline]
+    fn on_stream<T>(&self, stream: Handle, calls: impl FnOnce(&Api) -> Result<T>) -> Result<T> {
+        // The null, legacy and per-thread streams are those of whichever context is current.
+        match stream.0.addr() {
+            0..=2 => self.in_context(calls),
+            _ => calls(self.api),
+        }
     }
 }
 

@@ -88,6 +88,7 @@ calls! {
     HipCalls:
     copy = | hipMemcpyAsync(u64, u64, usize, c_int, Handle);
     pointer_attributes = | hipPointerGetAttributes(*mut HipPointerAttributes, u64);
+    pointer_attribute = | hipPointerGetAttribute(*mut c_void, c_int, u64);
     address_range = | hipMemGetAddressRange(*mut u64, *mut usize, u64);
     allocate_device = | hipExtMallocWithFlags(*mut u64, usize, c_uint);
     device_properties = | hipGetDevicePropertiesR0600(*mut HipDeviceProperties, c_int);
@@ -151,6 +152,8 @@ pub mod cuda {
         MEMORY_POOLS_SUPPORTED: c_int = 115, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED |;
 
         MEMORY_TYPE: c_int = 2, CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE |;
+        DEVICE_POINTER: c_int = 3, CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_POINTER |;
+        HOST_POINTER: c_int = 4, CUpointer_attribute::CU_POINTER_ATTRIBUTE_HOST_POINTER |;
         IS_MANAGED: c_int = 8, CUpointer_attribute::CU_POINTER_ATTRIBUTE_IS_MANAGED |;
         DEVICE_ORDINAL: c_int = 9, CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL |;
         RANGE_START: c_int = 11, CUpointer_attribute::CU_POINTER_ATTRIBUTE_RANGE_START_ADDR |;
@@ -176,6 +179,7 @@ pub mod hip {
         DIRECT_HOST_ACCESS: c_int = 13, | hipDeviceAttribute_t_hipDeviceAttributeDirectManagedMemAccessFromHost;
         MEMORY_POOLS_SUPPORTED: c_int = 88, | hipDeviceAttribute_t_hipDeviceAttributeMemoryPoolsSupported;
 
+        RANGE_START: c_int = 11, | hipPointer_attribute_HIP_POINTER_ATTRIBUTE_RANGE_START_ADDR;
         TYPE_UNREGISTERED: c_uint = 0, | hipMemoryType_hipMemoryTypeUnregistered;
         TYPE_HOST: c_uint = 1, | hipMemoryType_hipMemoryTypeHost;
 
@@ -205,7 +209,8 @@ pub struct PoolProperties {
 pub struct HipPointerAttributes {
     pub(crate) memory_type: c_uint,
     pub(crate) device: c_int,
-    addresses: [u64; 2],
+    pub(crate) on_device: u64,
+    pub(crate) on_host: u64,
     pub(crate) is_managed: c_int,
     flags: c_uint,
 }

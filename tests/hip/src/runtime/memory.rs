@@ -26,6 +26,8 @@ pub struct Allocation {
     pub fine_grained: bool,
     device: c_int,
     pool: Option<Handle>,
+    /// For host memory that was registered, the device's address of its start.
+    registered_at: Option<u64>,
 }
 
 impl Allocation {
@@ -38,8 +40,19 @@ impl Allocation {
 pub struct Pool {
     device: c_int,
     used: usize,
-    reserved: usize,
+    /// The sizes of the freed blocks that it keeps. Each serves only a request of its size.
+    kept: Vec<usize>,
     release_threshold: usize,
+}
+
+impl Pool {
+    fn reserved(&self) -> usize {
+        self.used + self.kept.iter().sum::<usize>()
+    }
+
+    fn trim(&mut self, keep: usize) {
+        while self.reserved() > keep && self.kept.pop().is_some() {}
+    }
 }
 
 fn layout(bytes: usize) -> Answer<Layout> {
@@ -69,7 +82,9 @@ impl Runtime {
 
     fn free_bytes(&self, device: c_int) -> usize {
         let here = |found: &&Allocation| found.kind == Kind::Device && found.device == device;
+        let pools = self.pools.values().filter(|pool| pool.device == device);
         TOTAL_MEMORY
+            - pools.flat_map(|pool| &pool.kept).sum::<usize>()
             - self
                 .allocations
                 .values()
@@ -108,6 +123,7 @@ impl Runtime {
                 fine_grained,
                 device,
                 pool,
+                registered_at: None,
             },
         );
         Ok(start)
@@ -118,7 +134,8 @@ impl Runtime {
         self.forget_pages(freed.addresses.clone());
         if let Some(pool) = freed.pool.and_then(|pool| self.pools.get_mut(&pool)) {
             pool.used -= freed.bytes();
-            pool.reserved = pool.reserved.min(pool.release_threshold).max(pool.used);
+            pool.kept.push(freed.bytes());
+            pool.trim(pool.release_threshold);
         }
         unsafe { alloc::dealloc(pointer(address), layout(freed.bytes())?) };
         Ok(())
@@ -126,6 +143,11 @@ impl Runtime {
 
     fn pool(&mut self, pool: Handle) -> Answer<&mut Pool> {
         self.pools.get_mut(&pool).ok_or(InvalidValue)
+    }
+
+    /// HIP would accept another device's stream, and then order the memory by the wrong work.
+    fn check_stream_of(&mut self, device: c_int, stream: Handle) -> Answer {
+        require(self.stream(stream)?.device == device, InvalidValue)
     }
 
     unsafe fn fill<T: Copy + Send + Sync + 'static>(
@@ -164,6 +186,14 @@ calls! {
         let fine_grained = !not_coherent && (flags == 0 || coherent || mapped || numa);
         put(address, runtime.allocate(bytes, Kind::Host, fine_grained, None)?)?
     }
+    fn hipHostRegister(address: u64, bytes: usize, _: c_uint) {
+        // Without HMM the pages are mapped at another address for the device.
+        let registered_at = Some(if runtime.has_hmm { address } else { address | 1 << 47 });
+        let (addresses, device) = (address..address + bytes as u64, CURRENT_DEVICE.get());
+        let registered = Allocation { addresses, kind: Kind::Host, fine_grained: true, device, pool: None, registered_at };
+        runtime.allocations.insert(address, registered)
+    }
+    fn hipHostUnregister(address: u64) { runtime.allocations.remove(&address).ok_or(InvalidValue)? }
     fn hipFree(address: u64) { runtime.free(address)? }
     fn hipHostFree(address: u64) { runtime.free(address)? }
 
@@ -180,24 +210,22 @@ calls! {
     }
     fn hipMemPoolGetAttribute(pool: Handle, attribute: c_int, value: *mut usize) {
         require(attribute == 5, InvalidValue)?;
-        put(value, runtime.pool(pool)?.reserved)?
+        put(value, runtime.pool(pool)?.reserved())?
     }
     fn hipMallocFromPoolAsync(address: *mut u64, bytes: usize, pool: Handle, stream: Handle) {
-        runtime.stream(stream)?;
-        runtime.pool(pool)?;
+        let Pool { device, ref mut kept, .. } = *runtime.pool(pool)?;
+        if let Some(block) = kept.iter().position(|&size| size == bytes) {
+            kept.remove(block);
+        }
+        runtime.check_stream_of(device, stream)?;
         put(address, runtime.allocate(bytes, Kind::Device, false, Some(pool))?)?;
-        let pool = runtime.pool(pool)?;
-        pool.used += bytes;
-        pool.reserved = pool.reserved.max(pool.used)
+        runtime.pool(pool)?.used += bytes
     }
     fn hipFreeAsync(address: u64, stream: Handle) {
-        runtime.stream(stream)?;
+        runtime.check_stream_of(runtime.find(address).ok_or(InvalidValue)?.device, stream)?;
         runtime.free(address)?
     }
-    fn hipMemPoolTrimTo(pool: Handle, keep: usize) {
-        let pool = runtime.pool(pool)?;
-        pool.reserved = pool.reserved.min(keep).max(pool.used)
-    }
+    fn hipMemPoolTrimTo(pool: Handle, keep: usize) { runtime.pool(pool)?.trim(keep) }
     fn hipMemPoolDestroy(pool: Handle) { runtime.pools.remove(&pool).ok_or(InvalidValue)? }
 
     fn hipMemcpyAsync(to: u64, from: u64, bytes: usize, direction: c_int, stream: Handle) {
@@ -209,14 +237,24 @@ calls! {
     fn hipMemsetD8Async(to: u64, value: u8, count: usize, stream: Handle) { runtime.fill(to, value, count, stream)? }
     fn hipMemsetD32Async(to: u64, value: u32, count: usize, stream: Handle) { runtime.fill(to, value, count, stream)? }
 
-    fn hipPointerGetAttributes(attributes: *mut [c_int; 8], address: u64) {
-        require(address != 0 || runtime.version >= 70_000_000, InvalidValue)?;
-        let (kind, device) = runtime.find(address).map_or((0, -2), |found| (found.kind as c_int, found.device));
-        put(attributes, [kind, device, 0, 0, 0, 0, (kind == Kind::Managed as c_int).into(), 0])?
+    fn hipPointerGetAttributes(attributes: *mut [u64; 4], address: u64) {
+        require(address != 0 || runtime.is_rocm_7(), InvalidValue)?;
+        let pair = |low: c_int, high: c_int| u64::from(low as u32) | u64::from(high as u32) << 32;
+        put(attributes, runtime.find(address).map_or([pair(0, -2), 0, 0, 0], |found| {
+            let on_device = found.registered_at.map_or(address, |start| start + (address - found.addresses.start));
+            let on_host = if found.kind == Kind::Device { 0 } else { address };
+            [pair(found.kind as c_int, found.device), on_device, on_host, (found.kind == Kind::Managed).into()]
+        }))?
+    }
+    fn hipPointerGetAttribute(value: *mut u64, attribute: c_int, address: u64) {
+        // The start of the range.
+        require(attribute == 11, InvalidValue)?;
+        put(value, runtime.find(address).ok_or(InvalidValue)?.addresses.start)?
     }
     fn hipMemGetAddressRange(start: *mut u64, bytes: *mut usize, address: u64) {
         let found = runtime.find(address).ok_or(NotFound)?;
-        put(start, found.addresses.start)?;
+        // The base is the shared virtual address, which registered memory lacks.
+        put(start, if found.registered_at.is_some() { 0 } else { found.addresses.start })?;
         put(bytes, found.bytes())?
     }
 }

@@ -22,6 +22,7 @@ macro_rules! calls {
         #[allow(unused_variables, unused_unsafe, unreachable_code, clippy::unused_unit)]
         unsafe extern "C" fn $name($($parameter: $type),*) -> std::ffi::c_int {
             let call = |$runtime: &mut super::Runtime| -> super::Answer {
+                $runtime.check_health(stringify!($name))?;
                 unsafe { $body };
                 Ok(())
             };
@@ -31,6 +32,7 @@ macro_rules! calls {
 }
 
 mod devices;
+mod faults;
 mod managed;
 mod memory;
 mod modules;
@@ -46,7 +48,7 @@ enum Error {
     InvalidHandle = 400,
     NotFound = 500,
     NotReady = 600,
-    LaunchFailure = 719,
+    IllegalAddress = 700,
 }
 
 type Answer<T = ()> = Result<T, Error>;
@@ -67,6 +69,8 @@ static RUNTIME: LazyLock<Mutex<Runtime>> = LazyLock::new(|| {
         has_hmm: setting("STAND_IN_HMM", true),
         random: Rng::with_seed(setting("SLABHEAP_SEED", 0)),
         stack_size: 1024,
+        // Handles up to 2 have meanings of their own.
+        last_handle: 2,
         ..Runtime::default()
     })
 });
@@ -78,8 +82,7 @@ struct Runtime {
     has_hmm: bool,
     random: Rng,
     stack_size: usize,
-    /// Whether a kernel has faulted, after which every wait fails.
-    faulted: bool,
+    faults: faults::Faults,
     last_handle: Handle,
 
     /// By first address.
@@ -93,6 +96,10 @@ struct Runtime {
 }
 
 impl Runtime {
+    fn is_rocm_7(&self) -> bool {
+        self.version >= 70_000_000
+    }
+
     fn new_handle(&mut self) -> Handle {
         self.last_handle += 1;
         self.last_handle

@@ -65,14 +65,14 @@ impl Runtime {
             addresses: allocation.addresses.clone(),
             fine_grained: self.is_fine_grained(allocation),
         });
-        if !self.faulted
+        if !self.has_faulted()
             && let Err(fault) = launch.run(module, mappings.collect(), &mut self.random)
         {
             eprintln!(
                 "stand-in: `{}` on {} faulted {fault:#}",
                 launch.kernel.name, self.processor
             );
-            self.faulted = true;
+            self.fault();
         }
     }
 }

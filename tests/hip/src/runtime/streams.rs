@@ -5,13 +5,14 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::Error::{InvalidHandle, InvalidValue, LaunchFailure, NotReady};
-use super::{Answer, Handle, Runtime, put, require};
+use super::Error::{InvalidHandle, InvalidValue, NotReady};
+use super::{Answer, CURRENT_DEVICE, Handle, Runtime, put, require};
 
 pub type Work = Arc<dyn Fn(&mut Runtime) + Send + Sync>;
 
 #[derive(Default)]
 pub struct Stream {
+    pub device: c_int,
     /// How many more queries are told that work remains.
     busy: u32,
     /// The streams whose events it has waited for.
@@ -22,8 +23,24 @@ pub struct Stream {
 /// When an event was last recorded, and on which stream.
 pub type Event = Option<(Instant, Handle)>;
 
+impl Stream {
+    fn on_current_device() -> Self {
+        Self {
+            device: CURRENT_DEVICE.get(),
+            ..Self::default()
+        }
+    }
+}
+
 impl Runtime {
+    /// The null stream is that of the current device.
     pub fn stream(&mut self, stream: Handle) -> Answer<&mut Stream> {
+        if stream == 0 {
+            let null = self
+                .streams
+                .entry(Handle::MAX - CURRENT_DEVICE.get() as Handle);
+            return Ok(null.or_insert_with(Stream::on_current_device));
+        }
         self.streams.get_mut(&stream).ok_or(InvalidHandle)
     }
 
@@ -44,7 +61,7 @@ impl Runtime {
 
     fn wait_for_all(&mut self) -> Answer {
         self.streams.values_mut().for_each(|stream| stream.busy = 0);
-        require(!self.faulted, LaunchFailure)
+        self.after_waiting()
     }
 
     fn recorded(&self, event: Handle) -> Answer<Instant> {
@@ -64,13 +81,13 @@ calls! {
     fn hipStreamCreateWithFlags(stream: *mut Handle, flags: c_uint) {
         require(flags <= 1, InvalidValue)?;
         put(stream, runtime.new_handle())?;
-        runtime.streams.insert(*stream, Stream::default())
+        runtime.streams.insert(*stream, Stream::on_current_device())
     }
     fn hipStreamSynchronize(stream: Handle) {
         for finished in mem::take(&mut runtime.stream(stream)?.awaited).into_iter().chain([stream]) {
             _ = runtime.stream(finished).map(|stream| stream.busy = 0);
         }
-        require(!runtime.faulted, LaunchFailure)?
+        runtime.after_waiting()?
     }
     fn hipStreamQuery(stream: Handle) {
         let stream = runtime.stream(stream)?;
