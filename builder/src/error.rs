@@ -22,6 +22,20 @@ pub enum Error {
         /// What cargo printed.
         diagnostics: String,
     },
+    /// An image uses a function or a static that nothing defines.
+    #[error("undefined symbol `{symbol}`, which `{user}` uses")]
+    UndefinedSymbol {
+        /// Its name.
+        symbol: String,
+        /// One of the functions or statics that use it.
+        user: String,
+    },
+    /// LLVM could not read, link or compile an image.
+    #[error("{0}")]
+    Llvm(String),
+    /// rustc printed a malformed description of a target.
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
     /// A `Cargo.toml` is malformed, or is not a package's.
     #[error("{}: {problem}", path.display())]
     Manifest {
@@ -50,4 +64,14 @@ pub enum Error {
     /// A command or a file operation failed.
     #[error(transparent)]
     Shell(#[from] xshell::Error),
+}
+
+impl Error {
+    pub(crate) fn compile(name: &str, target: &Target, diagnostics: impl ToString) -> Self {
+        Self::Compile {
+            name: name.into(),
+            target: target.clone(),
+            diagnostics: diagnostics.to_string(),
+        }
+    }
 }

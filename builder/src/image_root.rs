@@ -4,13 +4,14 @@
 
 extern crate kernels;
 
-// `core` calls `memcpy` and its kin, which on the CPU are the C library's.
+// `core` calls `memcpy` and its kin, which on the CPU are the C library's. Being precompiled, it
+// also names the unwinder.
 #[cfg_attr(unix, link(name = "c"))]
+#[cfg_attr(all(target_os = "linux", target_env = "gnu"), link(name = "m"), link(name = "gcc_s"))]
 #[cfg_attr(windows, link(name = "msvcrt"))]
 unsafe extern "C" {}
 
-/// Slices compare by calling this. The GPU back ends expand `memcpy` and `memset` in place, but
-/// have no library to take `memcmp` from.
+/// Slices compare by calling this. That of `compiler_builtins` waits for each byte in turn.
 #[cfg(any(target_arch = "nvptx64", target_arch = "amdgpu"))]
 // amdgpu-device-libs has one too.
 #[cfg_attr(target_arch = "amdgpu", linkage = "weak")]

@@ -67,16 +67,13 @@ impl Toolchain {
 
     fn download(shell: &Shell) -> Result<Self> {
         for install in [with_rustup, with_micromamba] {
-            if Self::installed(shell)?.next().is_none()
+            if Self::find()?.is_none()
                 && let Err(error) = install(shell, &format!("{RELEASE}.0"))
             {
                 eprintln!("{error}");
             }
         }
-        let toolchain = Self::installed(shell)?.next().ok_or(Error::NoToolchain)?;
-        eprintln!("Fetching the standard library's dependencies into cargo's cache");
-        toolchain.fetch_library_crates(shell).arg("--quiet").run()?;
-        Ok(toolchain)
+        Self::find()?.ok_or(Error::NoToolchain)
     }
 }
 

@@ -11,7 +11,9 @@ use std::{slice, thread};
 use toml::{Table, Value};
 use xshell::Shell;
 
-use crate::{Error, Result, Target, Toolchain, amdgpu, ptx};
+use crate::bitcode::{self, Externs};
+use crate::messages::Messages;
+use crate::{Error, Features, Result, Target, Toolchain};
 
 const IMAGE_SOURCE: &str = include_str!("image_root.rs");
 
@@ -24,28 +26,36 @@ pub struct KernelCrate {
     workspace: Option<PathBuf>,
     /// Whether the image includes the crate's kernel tests.
     with_tests: bool,
+    pub features: Features,
+    pub externs: Externs,
 }
 
 /// Compiles the kernel crate in `dir` with `--cfg slabheap_test`, which adds its kernel tests, and
 /// returns the image. This is for a test program, not a build script. Builds that share `work_dir`
 /// share their dependencies.
-pub fn compile_tests(dir: &Path, target: &Target, work_dir: &Path) -> Result<Vec<u8>> {
-    compile_one(dir, target, work_dir, true)
+pub fn compile_tests(
+    dir: &Path,
+    features: &Features,
+    target: &Target,
+    work_dir: &Path,
+) -> Result<Vec<u8>> {
+    let kernels = KernelCrate {
+        with_tests: true,
+        features: features.clone(),
+        ..KernelCrate::open(dir)?
+    };
+    compile_one(&kernels, target, work_dir)
 }
 
-/// As [`compile_tests`], without the kernel tests.
+/// As [`compile_tests`], with the default features and without the kernel tests.
 pub fn compile_image(dir: &Path, target: &Target, work_dir: &Path) -> Result<Vec<u8>> {
-    compile_one(dir, target, work_dir, false)
+    compile_one(&KernelCrate::open(dir)?, target, work_dir)
 }
 
-fn compile_one(dir: &Path, target: &Target, work_dir: &Path, with_tests: bool) -> Result<Vec<u8>> {
+fn compile_one(kernels: &KernelCrate, target: &Target, work_dir: &Path) -> Result<Vec<u8>> {
     let toolchain = match target {
         Target::Cpu => Toolchain::host()?,
         _ => Toolchain::find()?.ok_or(Error::NotSetUp)?,
-    };
-    let kernels = KernelCrate {
-        with_tests,
-        ..KernelCrate::open(dir)?
     };
     let mut compiled = kernels.compile(&toolchain, slice::from_ref(target), work_dir)?;
     Ok(compiled.images.remove(0).1)
@@ -58,6 +68,10 @@ pub struct Compiled {
     pub images: Vec<(Target, Vec<u8>)>,
     /// The files whose change calls for another build.
     pub inputs: BTreeSet<PathBuf>,
+    /// The environment variables whose change does.
+    pub variables: BTreeSet<String>,
+    /// The compiler's.
+    pub warnings: Vec<String>,
 }
 
 impl KernelCrate {
@@ -80,7 +94,14 @@ impl KernelCrate {
             name,
             workspace,
             with_tests: false,
+            features: Features::default(),
+            externs: Externs::Refused,
         })
+    }
+
+    /// The package's name.
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     /// The package's name as an identifier: `my_kernels` for `my-kernels`.
@@ -97,11 +118,9 @@ impl KernelCrate {
         work_dir: &Path,
     ) -> Result<Compiled> {
         let (shell, target) = (Shell::new()?, &targets[0]);
-        let build_dir = shell.create_dir(work_dir.join(target.build_name()))?;
+        let build_dir = work_dir.join(target.build_name());
         // Cargo's own lock covers neither the generated package nor the reading of its products.
-        let _lock = File::create(build_dir.join("lock"))
-            .and_then(|file| file.lock().map(|()| file))
-            .map_err(|error| Error::Lock(build_dir.clone(), error))?;
+        let _lock = lock(&shell, &build_dir)?;
 
         let (mut name, mut flags) = (self.identifier(), target.rustflags());
         if self.with_tests {
@@ -110,60 +129,70 @@ impl KernelCrate {
         }
         name += "_image";
         let manifest = self.write_image_package(&shell, &name, &build_dir.join(&name))?;
-        let triple = toolchain.triple(&shell, target)?;
-        let library = build_dir
-            .join(&triple)
-            .join("release")
-            .join(library_file(&name, &triple));
-        let assembly = library.with_extension("ptx");
-        let cargo = toolchain.cargo(&shell, "rustc", target, &build_dir)?;
-        let cargo = cargo.args(["--quiet", "--manifest-path"]).arg(&manifest);
-        let cargo = cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
-        let cargo = match target {
-            // Assembly from a static library with LTO needs no bitcode linker.
-            Target::Nvptx => cargo
-                .args(["--crate-type=staticlib", "--", "--emit"])
-                .arg(format!("asm={}", assembly.display())),
-            Target::Amdgpu(_) => cargo.args(amdgpu::bitcode_arguments()),
-            Target::Cpu => cargo.arg("--crate-type=cdylib"),
+        let crate_type = match target {
+            Target::Cpu => "--crate-type=cdylib",
+            _ => "--crate-type=staticlib",
+        };
+        let build = || {
+            let cargo = toolchain.cargo_with(&shell, "rustc", target, flags.clone(), &build_dir)?;
+            let cargo = cargo.args([crate_type, "--manifest-path"]).arg(&manifest);
+            Messages::of(cargo, &target.linking_rustflags())
         };
 
-        let cargo = cargo.ignore_status();
-        let mut output = cargo.output()?;
+        let mut messages = build()?;
         // `cargo install`, and a build of a dependency, ignore the package's lock file. So what it
         // names may not have been downloaded, and the versions that were must serve.
-        if !output.status.success() && String::from_utf8_lossy(&output.stderr).contains("offline") {
+        if (messages.failure.as_ref()).is_some_and(|it| it.contains("offline")) {
             shell.remove_path(manifest.with_extension("lock"))?;
-            output = cargo.output()?;
+            messages = build()?;
         }
-        if !output.status.success() {
-            return Err(Error::Compile {
-                name: self.name.clone(),
-                target: target.clone(),
-                diagnostics: String::from_utf8_lossy(&output.stderr).into(),
-            });
+        if let Some(diagnostics) = messages.failure {
+            return Err(Error::compile(
+                &self.name,
+                target,
+                diagnostics + &self.features_note(),
+            ));
         }
+        let library = messages
+            .products
+            .last()
+            .expect("a build that succeeds has a product");
         let images = side_by_side(targets, |target| {
-            let shell = Shell::new()?;
             let image = match target {
-                Target::Nvptx => ptx::apply_register_limits(&shell.read_file(&assembly)?).into(),
-                Target::Amdgpu(name) => amdgpu::code_object(&shell, toolchain, &library, name)?,
-                Target::Cpu => shell.read_binary_file(&library)?,
+                Target::Cpu => Shell::new()?.read_binary_file(library)?,
+                _ => bitcode::image(toolchain, library, target, self.externs)
+                    .map_err(|error| Error::compile(&self.name, target, error))?,
             };
             Ok((target.clone(), image))
         })?;
         let mut sources = prerequisites(&shell.read_file(library.with_extension("d"))?);
-        sources
-            .retain(|file| !file.starts_with(&build_dir) && !file.starts_with(toolchain.sysroot()));
+        sources.retain(|file| !file.starts_with(&build_dir));
+        let mut inputs = with_settings(&sources, &shell.current_dir());
+        inputs.extend([toolchain.rustc()].into_iter().filter(|it| it.exists()));
         Ok(Compiled {
             images,
-            inputs: self.with_manifests(sources),
+            inputs,
+            variables: messages.variables,
+            warnings: messages.warnings,
         })
+    }
+
+    /// A feature that is meant for the host is a likely cause of a failure.
+    fn features_note(&self) -> String {
+        match &self.features.named()[..] {
+            [] => String::new(),
+            names => format!(
+                "note: the image has the crate's features `{}`, as the program does. Put what is \
+                 only for the host under `cfg(not(slabheap_image))`.",
+                names.join("`, `")
+            ),
+        }
     }
 
     /// Writes the package `name`, which links the kernel crate, and returns its manifest's path.
     fn write_image_package(&self, shell: &Shell, name: &str, dir: &Path) -> Result<PathBuf> {
         let (package, path) = (self.name.as_str(), self.dir.display().to_string());
+        let (has_default, features) = (self.features.has_default(), self.features.named());
         let mut manifest = toml::toml! {
             [workspace]
 
@@ -172,7 +201,7 @@ impl KernelCrate {
             edition = "2024"
 
             [dependencies]
-            kernels = { package = package, path = path }
+            kernels = { package = package, path = path, default-features = has_default, features = features }
         };
         if let Some(workspace) = &self.workspace {
             shell.write_file(
@@ -195,20 +224,24 @@ impl KernelCrate {
         }
         Ok(dir.join("Cargo.toml"))
     }
+}
 
-    /// Adds the manifests and the lock file, which cargo leaves out of its list of inputs.
-    fn with_manifests(&self, sources: Vec<PathBuf>) -> BTreeSet<PathBuf> {
-        let packages = sources
-            .iter()
-            .filter_map(|file| nearest_with("Cargo.toml", file));
-        let workspace = self.workspace.as_deref();
-        packages
-            .chain(workspace)
-            .map(|dir| dir.join("Cargo.toml"))
-            .chain(workspace.map(|dir| dir.join("Cargo.lock")))
-            .chain(sources.iter().cloned())
-            .collect()
-    }
+/// Adds the manifests, the lock file and cargo's configuration, which it leaves out of its list of
+/// inputs. They lie above the `sources`, or above the directory where it runs.
+fn with_settings(sources: &[PathBuf], here: &Path) -> BTreeSet<PathBuf> {
+    let dirs = sources.iter().flat_map(|file| file.ancestors().skip(1));
+    let dirs = BTreeSet::from_iter(dirs.chain(here.ancestors()));
+    let names = ["Cargo.toml", "Cargo.lock", ".cargo/config.toml"];
+    let settings = dirs.iter().flat_map(|dir| names.map(|name| dir.join(name)));
+    let settings = settings.filter(|file| file.exists());
+    settings.chain(sources.iter().cloned()).collect()
+}
+
+/// Creates `dir`, and keeps other builds out of it until the result is dropped.
+pub(crate) fn lock(shell: &Shell, dir: &Path) -> Result<File> {
+    File::create(shell.create_dir(dir)?.join("lock"))
+        .and_then(|file| file.lock().map(|()| file))
+        .map_err(|error| Error::Lock(dir.into(), error))
 }
 
 /// Does the `job` for each item on a thread of its own.
@@ -248,16 +281,6 @@ fn anchor_paths(value: &mut Value, base: &Path) {
             Value::String(path) if key == "path" => *path = base.join(&path).display().to_string(),
             _ => anchor_paths(value, base),
         }
-    }
-}
-
-fn library_file(name: &str, triple: &str) -> String {
-    match triple {
-        _ if triple.starts_with("nvptx") => format!("lib{name}.a"),
-        _ if triple.starts_with("amdgcn") => format!("{name}.elf"),
-        _ if triple.contains("windows") => format!("{name}.dll"),
-        _ if triple.contains("apple") => format!("lib{name}.dylib"),
-        _ => format!("lib{name}.so"),
     }
 }
 

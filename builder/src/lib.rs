@@ -15,16 +15,23 @@
 //! The GPU images need a device [`Toolchain`]. Building never downloads one, or anything else.
 
 mod amdgpu;
+mod bitcode;
 mod error;
+mod features;
 mod install;
 mod kernel_crate;
-mod ptx;
+mod llvm;
+mod messages;
+mod nvptx;
+mod passes;
 mod ptxas;
 mod script;
+mod sysroot;
 mod target;
 mod toolchain;
 
 pub use error::{Error, Result};
+pub use features::Features;
 pub use install::{cache_dir, set_up_hip_runtime};
 pub use kernel_crate::{compile_image, compile_tests};
 pub use ptxas::{find_ptxas, set_up_ptxas};

@@ -1,16 +1,20 @@
 //! The conversation with the cargo that runs a build script.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{env, process};
 
 use xshell::Shell;
 
+use crate::bitcode::Externs;
 use crate::kernel_crate::{KernelCrate, side_by_side};
 use crate::target::TARGETS_VARIABLE;
-use crate::{Error, Result, Target, Toolchain, cache_dir};
+use crate::{Error, Features, Result, Target, Toolchain, cache_dir};
 
 /// Compiles the kernel crate in `dir` for NVIDIA and the CPU, or for what `SLABHEAP_TARGETS`
 /// lists, and writes a `slabheap::Image` expression to `$OUT_DIR/<crate_name>.rs`.
+///
+/// The crate has the features that this package enables on it.
 ///
 /// Without a device toolchain it warns, and the image holds the CPU's code alone. On any error it
 /// shows the compiler's messages and fails the build.
@@ -37,7 +41,8 @@ pub fn compile_for(dir: impl AsRef<Path>, targets: &str) {
 /// If not called from a build script.
 pub fn compile_ptx(dir: impl AsRef<Path>) {
     run(|out_dir| {
-        let kernels = KernelCrate::open(dir)?;
+        let mut kernels = open(dir.as_ref())?;
+        kernels.externs = Externs::Allowed;
         let mut targets = selected_targets(Target::DEFAULT)?;
         targets.retain(|target| *target == Target::Nvptx);
         let images = build(&kernels, &targets, out_dir)?;
@@ -56,8 +61,15 @@ fn run(script: impl FnOnce(&Path) -> Result<()>) {
     }
 }
 
+/// The kernel crate in `dir`, with the features that the script's package enables on it.
+fn open(dir: &Path) -> Result<KernelCrate> {
+    let mut kernels = KernelCrate::open(dir)?;
+    kernels.features = Features::asked_of(kernels.name(), &Shell::new()?.current_dir())?;
+    Ok(kernels)
+}
+
 fn compile_into(dir: &Path, targets: &[Target], out_dir: &Path) -> Result<()> {
-    let kernels = KernelCrate::open(dir)?;
+    let kernels = open(dir)?;
     let shell = Shell::new()?;
     let (mut ptx, mut amdgcn, mut cpu) = ("None".to_owned(), String::new(), String::new());
     for (target, image) in build(&kernels, targets, out_dir)? {
@@ -104,6 +116,13 @@ fn build(
     })?;
     let inputs = compiled.iter().flat_map(|compiled| &compiled.inputs);
     inputs.for_each(|input| watch(input));
+    for variable in compiled.iter().flat_map(|compiled| &compiled.variables) {
+        println!("cargo::rerun-if-env-changed={variable}");
+    }
+    let warnings = BTreeSet::from_iter(compiled.iter().flat_map(|compiled| &compiled.warnings));
+    for line in warnings.iter().flat_map(|warning| warning.lines()) {
+        println!("cargo::warning={line}");
+    }
     Ok(compiled
         .into_iter()
         .flat_map(|compiled| compiled.images)

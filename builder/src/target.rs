@@ -2,13 +2,17 @@
 
 use std::{env, fmt};
 
-use crate::{Error, Result, amdgpu};
+use crate::{Error, Result, amdgpu, nvptx};
 
 /// The environment variable that narrows or changes the targets.
 pub(crate) const TARGETS_VARIABLE: &str = "SLABHEAP_TARGETS";
 
 /// CDNA 2, CDNA 3, and the families RDNA 3 and RDNA 4.
 const AMD_PROCESSORS: [&str; 4] = ["gfx90a", "gfx942", "gfx11-generic", "gfx12-generic"];
+
+/// Keeps a function with large locals, such as the end of a sort, out of the frame of a recursive
+/// one, where they would be on the stack once for each level.
+pub(crate) const RECURSIVE_INLINING: &str = "--recursive-inline-max-stacksize=64";
 
 /// What one image of a kernel crate runs on.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,7 +67,8 @@ impl Target {
             vec![
                 format!("-Ctarget-cpu={processor}"),
                 // Enabled from here so that kernel crates hold no nightly attribute.
-                "-Zcrate-attr=feature(abi_gpu_kernel,repr_simd)".into(),
+                "-Zcrate-attr=feature(abi_gpu_kernel)".into(),
+                format!("-Cllvm-args={RECURSIVE_INLINING}"),
                 // This pass copies barriers and warp operations into both arms of a branch.
                 "-Zmir-enable-passes=-JumpThreading".into(),
                 "-Aunused_features".into(),
@@ -71,13 +76,32 @@ impl Target {
             ]
         };
         let mut flags = match self {
-            // PTX 7.0 has scoped atomics, `match.sync` and `nanosleep`, and loads from CUDA 11 on.
-            Self::Nvptx => [gpu("sm_70"), vec!["-Ctarget-feature=+ptx70".into()]].concat(),
+            Self::Nvptx => {
+                let features = format!("-Ctarget-feature={}", nvptx::FEATURES);
+                [gpu(nvptx::PROCESSOR), vec![features]].concat()
+            }
             Self::Amdgpu(_) => gpu(amdgpu::ANY_PROCESSOR),
             Self::Cpu => Vec::new(),
         };
         flags.push("--cfg=slabheap_image".into());
         flags
+    }
+
+    /// The further flags of the crate that links an image, and of `core`.
+    pub(crate) fn linking_rustflags(&self) -> Vec<String> {
+        match self {
+            Self::Nvptx => Vec::new(),
+            Self::Amdgpu(_) => Vec::from(amdgpu::INLINING.map(|it| format!("-Cllvm-args={it}"))),
+            // A shared library may leave symbols undefined, and then fails only when it is loaded.
+            Self::Cpu if cfg!(target_os = "linux") => vec!["-Clink-arg=-Wl,--no-undefined".into()],
+            Self::Cpu => Vec::new(),
+        }
+    }
+
+    /// All the flags of `core` and `alloc`.
+    pub(crate) fn library_rustflags(&self) -> Vec<String> {
+        let own = ["-Zforce-unstable-if-unmarked", "--cap-lints=warn"].map(String::from);
+        [self.rustflags(), self.linking_rustflags(), own.into()].concat()
     }
 }
 

@@ -1,11 +1,13 @@
 //! Finds the compilers, and runs cargo clear of the settings of an enclosing build.
 
 use std::env;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use xshell::{Cmd, Shell, cmd};
 
-use crate::{Result, Target, cache_dir};
+use crate::sysroot::Sysroot;
+use crate::{Error, Result, Target, cache_dir};
 
 /// The Rust release that compiles for GPUs. Earlier ones do not mark GPU functions `convergent`,
 /// and later ones may change the unstable features that device code uses.
@@ -38,19 +40,10 @@ impl Toolchain {
         Ok(Self { sysroot })
     }
 
-    /// A toolchain that can compile for GPUs without the network: Rust 1.96 with `rust-src` and
-    /// `llvm-tools`, and with the crates that its standard library's workspace needs. Looks in the
-    /// [cache](cache_dir), at the host's toolchain, and among rustup's.
+    /// A toolchain that can compile for GPUs: Rust 1.96 with `rust-src` and `llvm-tools`. Looks in
+    /// the [cache](cache_dir), at the host's toolchain, and among rustup's.
     pub fn find() -> Result<Option<Self>> {
-        let shell = Shell::new()?;
-        Ok(Self::installed(&shell)?.find(|toolchain| {
-            let offline = toolchain.fetch_library_crates(&shell).arg("--offline");
-            offline.ignore_stderr().run().is_ok()
-        }))
-    }
-
-    /// The installations of the right release that have `rust-src`.
-    pub(crate) fn installed(shell: &Shell) -> Result<impl Iterator<Item = Self>> {
+        let shell = &Shell::new()?;
         let entries = |dir: PathBuf| shell.read_dir(dir).unwrap_or_default();
         let cache = cache_dir()?;
         let rustup = match env::var_os("RUSTUP_HOME") {
@@ -63,11 +56,11 @@ impl Toolchain {
             Vec::from_iter(Self::host().map(|host| host.sysroot)),
             entries(rustup.join("toolchains")),
         ];
-        let toolchains = sysroots
+        let mut toolchains = sysroots
             .into_iter()
             .flatten()
             .map(|sysroot| Self { sysroot });
-        Ok(toolchains.filter(|toolchain| toolchain.fits(shell)))
+        Ok(toolchains.find(|toolchain| toolchain.fits(shell)))
     }
 
     /// The directory that holds the toolchain's `bin` and `lib`.
@@ -77,9 +70,20 @@ impl Toolchain {
 
     /// One of the LLVM tools that come with it, such as `llvm-objdump`.
     pub fn llvm_tool(&self, name: &str) -> Result<PathBuf> {
-        let (shell, rustc) = (Shell::new()?, self.program("rustc"));
+        let (shell, rustc) = (Shell::new()?, self.rustc());
         let libraries = PathBuf::from(cmd!(shell, "{rustc} --print target-libdir").read()?);
         Ok(libraries.with_file_name("bin").join(name))
+    }
+
+    /// The shared library that those tools run on.
+    pub(crate) fn llvm_library(&self) -> Result<PathBuf> {
+        let (shell, tool) = (Shell::new()?, self.llvm_tool("llc")?);
+        let tool = tool.canonicalize().unwrap_or(tool);
+        let prefixes = tool.ancestors().nth(2).into_iter().chain([self.sysroot()]);
+        let mut files = prefixes.flat_map(|it| shell.read_dir(it.join("lib")).unwrap_or_default());
+        let is_it = |name: &OsStr| name.to_string_lossy().starts_with("libLLVM.so.");
+        let library = files.find(|file| file.file_name().is_some_and(is_it));
+        library.ok_or_else(|| Error::Llvm(format!("{} has no libLLVM", self.sysroot.display())))
     }
 
     /// `cargo SUBCOMMAND` for `target` as an image is compiled, with its products in `build_dir`.
@@ -90,35 +94,60 @@ impl Toolchain {
         target: &Target,
         build_dir: &Path,
     ) -> Result<Cmd<'a>> {
+        self.cargo_with(shell, subcommand, target, target.rustflags(), build_dir)
+    }
+
+    /// The same with other `flags`.
+    pub(crate) fn cargo_with<'a>(
+        &self,
+        shell: &'a Shell,
+        subcommand: &str,
+        target: &Target,
+        mut flags: Vec<String>,
+        build_dir: &Path,
+    ) -> Result<Cmd<'a>> {
+        if *target == Target::Cpu {
+            let triple = self.triple(shell, target)?;
+            return Ok(self.release_cargo(shell, subcommand, triple.as_ref(), &flags, build_dir));
+        }
+        let sysroot = Sysroot::prepare(self, target, build_dir)?;
+        flags.push(format!("--sysroot={}", sysroot.dir.display()));
+        let cargo =
+            self.release_cargo(shell, subcommand, &sysroot.specification, &flags, build_dir);
+        Ok(sysroot.allow(cargo))
+    }
+
+    /// `cargo SUBCOMMAND` with the profile of an image.
+    pub(crate) fn release_cargo<'a>(
+        &self,
+        shell: &'a Shell,
+        subcommand: &str,
+        target: &Path,
+        rustflags: &[String],
+        build_dir: &Path,
+    ) -> Cmd<'a> {
         // `cargo clippy` is a program of its own, which cargo looks for on the path.
         let mut path = self.sysroot.join("bin").into_os_string();
         path.push(if cfg!(windows) { ";" } else { ":" });
         path.extend(env::var_os("PATH"));
-        let cargo = self
-            .plain_cargo(shell)
+        self.plain_cargo(shell)
             .args([subcommand, "--offline", "--release", "--target"])
-            .arg(self.triple(shell, target)?)
+            .arg(target)
             .env("PATH", path)
             .env("CARGO_TARGET_DIR", build_dir)
             .env("CARGO_BUILD_BUILD_DIR", build_dir)
-            .env("CARGO_ENCODED_RUSTFLAGS", target.rustflags().join("\x1f"))
+            .env("CARGO_ENCODED_RUSTFLAGS", rustflags.join("\x1f"))
             // In the environment, since that outranks the user's configuration files.
             .env("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", "1")
             .env("CARGO_PROFILE_RELEASE_DEBUG", "false")
             .env("CARGO_PROFILE_RELEASE_LTO", "fat")
             .env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "3")
-            .env("CARGO_PROFILE_RELEASE_PANIC", "abort");
-        Ok(match target {
-            Target::Cpu => cargo,
-            _ => cargo
-                .arg("-Zbuild-std=core,alloc")
-                .env("RUSTC_BOOTSTRAP", "1"),
-        })
+            .env("CARGO_PROFILE_RELEASE_PANIC", "abort")
     }
 
     /// The CPU image's triple is that of the program which will load it.
     pub(crate) fn triple(&self, shell: &Shell, target: &Target) -> Result<String> {
-        let rustc = self.program("rustc");
+        let rustc = self.rustc();
         Ok(match (target, env::var("TARGET")) {
             (Target::Nvptx, _) => "nvptx64-nvidia-cuda".into(),
             (Target::Amdgpu(_), _) => "amdgcn-amd-amdhsa".into(),
@@ -127,26 +156,15 @@ impl Toolchain {
         })
     }
 
-    /// Cargo resolves the standard library's whole workspace even to build `core` alone.
-    pub(crate) fn fetch_library_crates<'a>(&self, shell: &'a Shell) -> Cmd<'a> {
-        self.plain_cargo(shell)
-            // Away from the project, whose configured patches would not fit the library's lock file.
-            .args(["-Zunstable-options", "-C"])
-            .arg(&self.sysroot)
-            .args(["fetch", "--locked", "--manifest-path"])
-            .arg(self.library_manifest())
-            .env("RUSTC_BOOTSTRAP", "1")
-    }
-
     fn fits(&self, shell: &Shell) -> bool {
-        let rustc = self.program("rustc");
+        let rustc = self.rustc();
         let wanted = format!("rustc {RELEASE}.");
-        self.library_manifest().exists()
+        self.library_dir().join("alloc").exists()
             && cmd!(shell, "{rustc} --version")
                 .read()
                 .is_ok_and(|version| version.starts_with(&wanted) && !version.contains("nightly"))
             && self
-                .llvm_tool("llvm-as")
+                .llvm_tool("llc")
                 .is_ok_and(|tool| cmd!(shell, "{tool} --version").read().is_ok())
     }
 
@@ -157,19 +175,30 @@ impl Toolchain {
             OUTER_SETTINGS.iter().any(|prefix| name.starts_with(prefix))
         });
         outer
-            .fold(shell.cmd(self.program("cargo")), Cmd::env_remove)
+            .fold(shell.cmd(self.program("cargo", "CARGO")), Cmd::env_remove)
             .env_remove("CARGO")
-            .env("RUSTC", self.program("rustc"))
+            .env("RUSTC", self.rustc())
             .env("RUSTC_WRAPPER", "")
             .env("RUSTC_WORKSPACE_WRAPPER", "")
             .quiet()
     }
 
-    fn program(&self, name: &str) -> PathBuf {
-        self.sysroot.join("bin").join(name)
+    pub(crate) fn rustc(&self) -> PathBuf {
+        self.program("rustc", "RUSTC")
     }
 
-    fn library_manifest(&self) -> PathBuf {
-        self.sysroot.join("lib/rustlib/src/rust/library/Cargo.toml")
+    /// Some systems, such as Nix, install a program apart from the sysroot. Then it is the one that
+    /// the enclosing build names in `variable`.
+    fn program(&self, name: &str, variable: &str) -> PathBuf {
+        let own = self.sysroot.join("bin").join(name);
+        match own.with_extension(env::consts::EXE_EXTENSION).exists() {
+            true => own,
+            false => env::var_os(variable).unwrap_or(name.into()).into(),
+        }
+    }
+
+    /// The source of the standard library.
+    pub(crate) fn library_dir(&self) -> PathBuf {
+        self.sysroot.join("lib/rustlib/src/rust/library")
     }
 }

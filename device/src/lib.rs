@@ -47,6 +47,8 @@ mod bits;
 mod bulk;
 pub mod checked;
 pub mod cuda_std;
+#[doc(hidden)]
+pub mod descriptor;
 mod global;
 mod heap;
 pub mod layout;
@@ -68,7 +70,11 @@ pub use heap::Heap;
 pub use raw_vec::RawVec;
 #[doc(hidden)]
 pub use shared::shared_at;
+#[doc(hidden)]
+pub use signature::Interface;
 pub use signature::{Signature, Span};
+#[doc(hidden)]
+pub use slabheap_macros::enabled_features;
 pub use slabheap_macros::{kernel, kernel_test};
 pub use thread::Dim3;
 pub use warp::{Lanes, Warp};

@@ -2,11 +2,23 @@
 
 use core::marker::PhantomData;
 
+use crate::descriptor::Parameter;
+
 /// A kernel's name and the tuple of its parameter types. [`kernel`](crate::kernel) makes one.
 pub struct Signature<Args> {
     name: &'static str,
     references: u16,
+    interface: Option<&'static Interface>,
     parameters: PhantomData<fn(Args)>,
+}
+
+/// A kernel as the program's own copy of its crate was compiled.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct Interface {
+    /// The crate's features, sorted, with commas between them.
+    pub features: &'static str,
+    pub parameters: &'static [Parameter],
 }
 
 impl<Args> Signature<Args> {
@@ -15,13 +27,24 @@ impl<Args> Signature<Args> {
         Self {
             name,
             references: 0,
+            interface: None,
             parameters: PhantomData,
         }
     }
 
     #[doc(hidden)]
-    pub const fn with_references(self, references: u16) -> Self {
-        Self { references, ..self }
+    pub const fn described(self, references: u16, interface: &'static Interface) -> Self {
+        Self {
+            references,
+            interface: Some(interface),
+            ..self
+        }
+    }
+
+    /// `None` for a signature that was written by hand.
+    #[doc(hidden)]
+    pub const fn interface(self) -> Option<&'static Interface> {
+        self.interface
     }
 
     /// A bit for each parameter that the kernel takes as `&T`, and that must so point to a value.

@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, anyhow};
 use slabheap::{Backend, Device, Image};
-use slabheap_build::Target;
+use slabheap_build::{Features, Target};
 
 use crate::or_fail;
 use crate::prune::keep_kernels;
@@ -14,45 +14,75 @@ use crate::prune::keep_kernels;
 /// `#[kernel_test]` starts the names of its kernels with this.
 const TEST_PREFIX: &str = "slabheap_test_";
 
-/// The kernels of the crate in `crate_dir`, with the heap's checks, for `device`. The crate is
-/// compiled once a process.
+/// A kernel crate, and the features to compile it with. [`kernels!`](crate::kernels) gives the one
+/// that is being tested, and a directory converts to its crate with the default features.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Kernels {
+    /// The directory of its `Cargo.toml`.
+    pub dir: &'static str,
+    /// All the features that are on, `default` too, with commas between them.
+    pub features: &'static str,
+}
+
+impl From<&'static str> for Kernels {
+    fn from(dir: &'static str) -> Self {
+        Self {
+            dir,
+            features: "default",
+        }
+    }
+}
+
+/// The [`Kernels`] of the package that is being tested, with the features that the test has.
+#[macro_export]
+macro_rules! kernels {
+    () => {
+        $crate::Kernels {
+            dir: ::core::env!("CARGO_MANIFEST_DIR"),
+            features: $crate::enabled_features!(),
+        }
+    };
+}
+
+/// The image of `kernels`, with the heap's checks, for `device`. The crate is compiled once a
+/// process.
 ///
 /// # Panics
 /// With the compiler's messages, if it does not compile.
 #[track_caller]
-pub fn image(crate_dir: &'static str, device: &Device) -> Image {
-    or_fail(image_with(crate_dir, device, |name| {
+pub fn image(kernels: impl Into<Kernels>, device: &Device) -> Image {
+    or_fail(image_with(kernels.into(), device, |name| {
         !name.starts_with(TEST_PREFIX)
     }))
 }
 
-/// As [`image`], with at least the named `kernels`. NVIDIA's driver compiles all that an image
-/// holds, so a test of a large crate starts sooner with only the kernels that it launches.
+/// As [`image`], with at least the kernels that have these `names`. NVIDIA's driver compiles all
+/// that an image holds, so a test of a large crate starts sooner with only those that it launches.
 ///
 /// # Panics
 /// With the compiler's messages, if the crate does not compile.
 #[track_caller]
-pub fn image_of(crate_dir: &'static str, device: &Device, kernels: &[&str]) -> Image {
-    or_fail(image_with(crate_dir, device, |name| {
-        kernels.contains(&name)
+pub fn image_of(kernels: impl Into<Kernels>, device: &Device, names: &[&str]) -> Image {
+    or_fail(image_with(kernels.into(), device, |name| {
+        names.contains(&name)
     }))
 }
 
 /// An image with at least the `wanted` kernels.
 pub(crate) fn image_with(
-    crate_dir: &'static str,
+    kernels: Kernels,
     device: &Device,
     wanted: impl Fn(&str) -> bool,
 ) -> Result<Image> {
-    static IMAGES: Mutex<Vec<(&str, Backend, Result<Image>)>> = Mutex::new(Vec::new());
+    static IMAGES: Mutex<Vec<(Kernels, Backend, Result<Image>)>> = Mutex::new(Vec::new());
 
     let mut images = IMAGES.lock().unwrap_or_else(PoisonError::into_inner);
-    let key = (crate_dir, device.backend());
+    let key = (kernels, device.backend());
     let known = images
         .iter()
-        .position(|&(dir, backend, _)| (dir, backend) == key);
+        .position(|&(kernels, backend, _)| (kernels, backend) == key);
     let index = known.unwrap_or_else(|| {
-        images.push((key.0, key.1, build(crate_dir.as_ref(), device)));
+        images.push((key.0, key.1, build(kernels, device)));
         images.len() - 1
     });
     let whole = *images[index]
@@ -65,10 +95,15 @@ pub(crate) fn image_with(
     Ok(unsafe { Image::new(ptx, whole.amdgcn(), whole.cpu()) })
 }
 
-fn build(crate_dir: &Path, device: &Device) -> Result<Image> {
+fn build(kernels: Kernels, device: &Device) -> Result<Image> {
     let code = |target: &Target| -> Result<&'static [u8]> {
         let Some(dir) = env::var_os("SLABHEAP_TEST_IMAGES") else {
-            return Ok(compile(crate_dir, target)?.leak());
+            return Ok(compile_with(
+                kernels.dir.as_ref(),
+                &Features::exactly(kernels.features),
+                target,
+            )?
+            .leak());
         };
         let file = Path::new(&dir).join(target.to_string());
         let code = fs::read(&file).with_context(|| format!("cannot read {}", file.display()));
@@ -93,11 +128,18 @@ fn build(crate_dir: &Path, device: &Device) -> Result<Image> {
 /// Compiles the kernel crate in `crate_dir` with its tests, within the target directory that holds
 /// the running program.
 pub fn compile(crate_dir: &Path, target: &Target) -> Result<Vec<u8>> {
+    compile_with(crate_dir, &Features::default(), target)
+}
+
+/// As [`compile`], with other features than the default ones.
+pub fn compile_with(crate_dir: &Path, features: &Features, target: &Target) -> Result<Vec<u8>> {
     let program = env::current_exe()?;
     let mut ancestors = program.ancestors();
     // Cargo leaves this file in every target directory.
     let target_dir = ancestors.find(|dir| dir.join("CACHEDIR.TAG").exists());
     let work_dir = target_dir.unwrap_or("target".as_ref()).join("slabheap");
     let work_dir = std::path::absolute(work_dir)?;
-    Ok(slabheap_build::compile_tests(crate_dir, target, &work_dir)?)
+    Ok(slabheap_build::compile_tests(
+        crate_dir, features, target, &work_dir,
+    )?)
 }

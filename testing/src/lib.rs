@@ -7,7 +7,7 @@
 //! ```no_run
 //! let device = slabheap_test::device();
 //! let heap = device.checked_heap(1 << 20)?;
-//! let module = heap.load(&slabheap_test::image(env!("CARGO_MANIFEST_DIR"), &device))?;
+//! let module = heap.load(&slabheap_test::image(slabheap_test::kernels!(), &device))?;
 //! // Launch kernels here.
 //! heap.check_empty()?;
 //! # Ok::<(), slabheap::Error>(())
@@ -25,8 +25,10 @@ mod prune;
 use std::env;
 
 use anyhow::{Context, Result, anyhow, bail};
-pub use images::{compile, image, image_of};
+pub use images::{Kernels, compile, compile_with, image, image_of};
 use slabheap::{Backend, Device, Dim3, Error, Grid, Signature, Simulation};
+#[doc(hidden)]
+pub use slabheap_device::enabled_features;
 
 /// The device that tests run on, opened anew so that its failures are this test's alone.
 ///
@@ -70,7 +72,7 @@ fn or_fail<T>(result: Result<T>) -> T {
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Test {
-    crate_dir: &'static str,
+    kernels: Kernels,
     kernel: &'static str,
     grid: Grid,
     heap: usize,
@@ -78,9 +80,9 @@ pub struct Test {
 
 impl Test {
     #[doc(hidden)]
-    pub fn new(crate_dir: &'static str, kernel: &'static str) -> Self {
+    pub fn new(kernels: Kernels, kernel: &'static str) -> Self {
         Self {
-            crate_dir,
+            kernels,
             kernel,
             grid: Grid::new(1, 1),
             heap: 16 << 20,
@@ -112,7 +114,7 @@ impl Test {
     #[track_caller]
     pub unsafe fn run(self) {
         let device = device();
-        let image = or_fail(images::image_with(self.crate_dir, &device, |name| {
+        let image = or_fail(images::image_with(self.kernels, &device, |name| {
             name == self.kernel
         }));
         let run = || {

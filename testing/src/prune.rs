@@ -6,10 +6,12 @@
 
 use std::collections::{HashMap, HashSet};
 
+use slabheap_device::descriptor::DESCRIPTOR_PREFIX;
+
 /// How the lines start that declare or define a function or a variable.
 const ITEM_STARTS: [&str; 6] = [".const", ".extern", ".func", ".global", ".visible", ".weak"];
 
-/// `ptx` with only the `wanted` kernels, the exported variables, and what those refer to.
+/// `ptx` with only the `wanted` kernels, the variables that the host reads, and what those refer to.
 pub fn keep_kernels(ptx: &str, wanted: impl Fn(&str) -> bool) -> String {
     let mut items = vec![String::new()];
     for line in ptx.split_inclusive('\n') {
@@ -26,6 +28,7 @@ pub fn keep_kernels(ptx: &str, wanted: impl Fn(&str) -> bool) -> String {
     for item in items {
         by_name.entry(name(item)).or_default().push(item);
         if item.starts_with(".visible .const")
+            || item.starts_with(".visible .global") && name(item).starts_with(DESCRIPTOR_PREFIX)
             || item.starts_with(".visible .entry") && wanted(name(item))
         {
             pending.push(name(item));

@@ -67,7 +67,7 @@ fn holds_every_kernel(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
-/// One argument for each parameter, of the parameter's size rounded up to a power of two.
+/// One argument for each parameter, of the parameter's size.
 fn arguments_lie_as_the_host_passes_them(bench: &Bench) -> Result<()> {
     fn check<P: Params>(bench: &Bench, signature: Signature<P>, sizes: &[usize]) -> Result<()> {
         let KernelMetadata {
@@ -76,7 +76,7 @@ fn arguments_lie_as_the_host_passes_them(bench: &Bench) -> Result<()> {
             ..
         } = kernel(bench, signature.name())?;
         arguments.retain(|argument| !argument.kind.starts_with("hidden"));
-        let expected = sizes.iter().map(|size| size.next_power_of_two());
+        let expected = sizes.iter().copied();
         ensure!(
             arguments.iter().map(|argument| argument.size).eq(expected),
             "{name} takes {arguments:?}"

@@ -1,169 +1,74 @@
-//! The basic blocks of functions, in the text that `llvm-dis` prints of a linker's output. There
-//! every local value and label is a number.
+//! A function's flow of control, which decides the order of a wave's lanes.
+//!
+//! Lanes that part take turns, and each side runs only up to where the two meet again. A side that
+//! never comes back, or that leaves a loop, meets the other only after the function or the loop. So
+//! it may run last, when the other has passed a barrier without it or is waiting for it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::HashSet;
+use std::hash::Hash;
 
-/// A basic block.
-#[derive(Clone)]
-pub struct Block {
-    pub label: String,
-    /// An instruction a line, the phis first.
-    pub body: Vec<String>,
-    /// The last instruction. A `switch` has a line for each case.
-    pub terminator: String,
-}
+use petgraph::Direction;
+use petgraph::prelude::{DfsPostOrder, DiGraphMap};
+use petgraph::visit::Walker;
 
-impl Block {
-    pub fn new(label: &str, terminator: &str) -> Self {
-        Self {
-            label: label.into(),
-            body: Vec::new(),
-            terminator: terminator.into(),
+use crate::Result;
+use crate::llvm::{Block, Value};
+
+/// The blocks of a function, and the branches between them.
+pub struct Flow(DiGraphMap<Block, ()>);
+
+impl Flow {
+    pub fn of(function: Value) -> Self {
+        let mut graph = DiGraphMap::new();
+        for block in function.blocks() {
+            graph.add_node(block);
+            graph.extend(block.successors().into_iter().map(|to| (block, to)));
         }
+        Self(graph)
     }
 
-    pub fn successors(&self) -> impl Iterator<Item = &str> {
-        targets(&self.terminator)
+    /// The blocks that `starts` lead to or come from, and their own. No path goes on from a block
+    /// where it `ends`.
+    pub fn reach(
+        &self,
+        starts: impl IntoIterator<Item = Block>,
+        direction: Direction,
+        ends: impl Fn(&Block) -> bool,
+    ) -> HashSet<Block> {
+        closure(starts, |block| {
+            let next = self.0.neighbors_directed(block, direction);
+            Vec::from_iter(next.filter(|_| !ends(&block)))
+        })
     }
 
-    /// The names that the block defines, its label included.
-    pub fn definitions(&self) -> impl Iterator<Item = &str> {
-        let results = self.body.iter().filter_map(|line| line.strip_prefix('%'));
-        results.map(name_at).chain([self.label.as_str()])
+    /// The blocks that can run. Only an edge that closes a loop leads to an earlier one.
+    pub fn reverse_postorder(&self) -> Vec<Block> {
+        let entry = self.0.nodes().take(1);
+        let mut order =
+            Vec::from_iter(entry.flat_map(|it| DfsPostOrder::new(&self.0, it).iter(&self.0)));
+        order.reverse();
+        order
     }
+}
 
-    /// Changes the incoming values of each phi, which are pairs of a value and a label.
-    pub fn edit_phis(&mut self, edit: impl Fn(&mut Vec<(String, String)>)) {
-        for line in &mut self.body {
-            let Some((start, rest)) = line.split_once(" [ ").filter(|_| line.contains(" = phi "))
-            else {
-                return;
-            };
-            let (list, end) = rest.rsplit_once(" ]").unwrap_or_default();
-            let pairs = list
-                .split(" ], [ ")
-                .flat_map(|pair| pair.rsplit_once(", %"));
-            let mut pairs = Vec::from_iter(pairs.map(|(value, from)| (value.into(), from.into())));
-            edit(&mut pairs);
-            let pairs = Vec::from_iter(pairs.iter().map(|(v, from)| format!("[ {v}, %{from} ]")));
-            *line = format!("{start} {}{end}", pairs.join(", "));
+/// `starts`, and all that `next` leads to from them.
+pub fn closure<T: Copy + Eq + Hash>(
+    starts: impl IntoIterator<Item = T>,
+    next: impl Fn(T) -> Vec<T>,
+) -> HashSet<T> {
+    let (mut found, mut pending) = (HashSet::new(), Vec::from_iter(starts));
+    while let Some(item) = pending.pop() {
+        if found.insert(item) {
+            pending.extend(next(item));
         }
-    }
-}
-
-/// A function's blocks, the entry first.
-pub struct Function(pub Vec<Block>);
-
-impl Function {
-    /// `text` is what lies between the braces that follow the `header`.
-    fn parse(header: &str, text: &str) -> Self {
-        // The entry's label is not printed. It has the number after the last parameter's.
-        let last = header
-            .rsplit_once(" %")
-            .filter(|(_, end)| !end.contains('@'));
-        let last = last.and_then(|(_, end)| name_at(end).parse::<usize>().ok());
-        let entry = last.map_or(0, |last| last + 1).to_string();
-        let blocks = text.split("\n\n").map(|block| {
-            let mut lines = block.lines().peekable();
-            let heading = lines.next_if(|line| !line.starts_with(' '));
-            let mut body = Vec::from_iter(lines.map(|line| line.trim().to_owned()));
-            let switch = body.iter().rposition(|line| line.starts_with("switch "));
-            let terminator = body.split_off(switch.unwrap_or(body.len() - 1)).join("\n");
-            Block {
-                label: heading.map_or(&*entry, name_at).into(),
-                body,
-                terminator,
-            }
-        });
-        Self(blocks.collect())
-    }
-
-    /// The labels that `starts` lead to, and their own.
-    pub fn reached_from<'a>(&'a self, starts: impl Iterator<Item = &'a str>) -> BTreeSet<String> {
-        closure(starts, self.edges())
-    }
-
-    /// The labels from which one of `ends` is reached, and their own.
-    pub fn reaching<'a>(&'a self, ends: impl Iterator<Item = &'a str>) -> BTreeSet<String> {
-        closure(ends, self.edges().map(|(from, to)| (to, from)))
-    }
-
-    pub fn edges(&self) -> impl Iterator<Item = (&str, &str)> {
-        let blocks = self.0.iter();
-        blocks.flat_map(|from| from.successors().map(|to| (from.label.as_str(), to)))
-    }
-
-    /// Ends block `index` with `terminator`. Its old one becomes the new block `label`, which is
-    /// returned.
-    pub fn split(&mut self, index: usize, terminator: String, label: &str) -> &mut Block {
-        let rest = std::mem::replace(&mut self.0[index].terminator, terminator);
-        let (old, rest) = (self.0[index].label.clone(), Block::new(label, &rest));
-        let successors = BTreeSet::from_iter(rest.successors());
-        for block in &mut self.0 {
-            if successors.contains(block.label.as_str()) {
-                block.edit_phis(|pairs| {
-                    let stale = pairs.iter_mut().filter(|(_, from)| *from == old);
-                    stale.for_each(|(_, from)| *from = label.into());
-                });
-            }
-        }
-        self.0.push_mut(rest)
-    }
-}
-
-/// `ir`, with `edit` applied to each function that it defines.
-pub fn edit_functions(ir: &str, edit: impl Fn(&mut Function)) -> String {
-    let mut pieces = ir.split("\ndefine ");
-    let mut edited = String::from_iter(pieces.next());
-    for piece in pieces {
-        let (header, rest) = piece.split_once('\n').unwrap_or_default();
-        let (blocks, after) = rest.split_once("\n}").unwrap_or_default();
-        let mut function = Function::parse(header, blocks);
-        edit(&mut function);
-        edited.extend(["\ndefine ", header, "\n"]);
-        for block in &function.0 {
-            edited.extend([&block.label, ":\n"]);
-            for line in block.body.iter().chain([&block.terminator]) {
-                edited.extend([line, "\n"]);
-            }
-        }
-        edited.extend(["}", after]);
-    }
-    edited
-}
-
-/// The labels that `text` branches to.
-pub fn targets(text: &str) -> impl Iterator<Item = &str> {
-    text.split("label %").skip(1).map(name_at)
-}
-
-/// `text`, with the name that follows each `sigil` replaced.
-pub fn rename(text: &str, sigil: &str, new_name: impl Fn(&str) -> String) -> String {
-    let mut pieces = text.split(sigil);
-    let mut renamed = String::from_iter(pieces.next());
-    for piece in pieces {
-        let name = name_at(piece);
-        renamed.extend([sigil, &new_name(name), &piece[name.len()..]]);
-    }
-    renamed
-}
-
-/// The name that `text` starts with.
-fn name_at(text: &str) -> &str {
-    let end = text.find(|c: char| !c.is_ascii_alphanumeric() && c != '.');
-    &text[..end.unwrap_or(text.len())]
-}
-
-fn closure<'a>(
-    starts: impl Iterator<Item = &'a str>,
-    edges: impl Iterator<Item = (&'a str, &'a str)>,
-) -> BTreeSet<String> {
-    let mut next: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    edges.for_each(|(from, to)| next.entry(from).or_default().push(to));
-    let (mut found, mut pending) = (BTreeSet::new(), Vec::from_iter(starts));
-    while let Some(label) = pending.pop() {
-        found.insert(label.to_owned());
-        pending.extend(next.remove(label).unwrap_or_default());
     }
     found
+}
+
+/// Calls `edit` while the function has no phis and passes values between blocks in memory, so that
+/// its branches can go anywhere.
+pub fn rewire(function: Value, edit: impl FnOnce()) -> Result<()> {
+    function.run("reg2mem")?;
+    edit();
+    function.run("unreachableblockelim,mem2reg")
 }

@@ -1,10 +1,11 @@
-//! Writes a kernel's signature constant and its entry points.
+//! Writes a kernel's signature constant, its descriptor and its entry points.
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote};
+use syn::Visibility;
 use syn::ext::IdentExt;
-use syn::{Type, Visibility};
 
+use crate::features;
 use crate::parse::Kernel;
 
 pub fn expand(kernel: Kernel) -> TokenStream {
@@ -29,28 +30,32 @@ pub fn expand(kernel: Kernel) -> TokenStream {
         .collect();
 
     let symbol = name.unraw().to_string();
-    let cpu_symbol = format!("slabheap_kernel_{symbol}");
-    let indices = 0..types.len();
+    let body_symbol = format!("slabheap_kernel_{symbol}");
+    let descriptor_symbol = format!("slabheap_descriptor_{symbol}");
+    let too_large = format!(
+        "the parameters of the kernel `{symbol}` take more than 4,096 bytes, which is the most that \
+         a GPU takes: pass the large ones in a buffer"
+    );
+    let (count, features) = (types.len(), features::enabled());
+    let max_registers = max_registers.map_or(0, |limit| u32::from(limit.get()));
+    let indices = 0..count;
     let arguments: Vec<_> = indices.clone().map(|i| format_ident!("__arg{i}")).collect();
 
-    let carrier_names: Vec<_> = indices.clone().map(|i| format_ident!("__Arg{i}")).collect();
-    let carriers = carrier_names.iter().zip(&types).map(amd_carrier);
-
-    // Rust cannot put `.maxnreg` on an entry, so the builder does when it finds this symbol.
-    let register_marker = max_registers.map(|limit| {
-        let marker = format!("slabheap_max_registers_{limit}_{symbol}");
-        quote! {
-            #[cfg(all(slabheap_image, target_arch = "nvptx64"))]
-            #[unsafe(export_name = #marker)]
-            static MAX_REGISTERS: u8 = 0;
-        }
-    });
+    let it = quote!(::slabheap_device::descriptor);
+    let layouts = quote! {{
+        #[allow(unused_imports)]
+        use #it::Opaque as _;
+        [#(#it::Parameter::of::<#types>(#it::Probe::<#types>::POINTEE, #it::Probe::<#types>::SCALAR)),*]
+    }};
 
     quote! {
         #(#docs)*
         #[allow(non_upper_case_globals, clippy::type_complexity)]
         #visibility const #name: ::slabheap_device::Signature<(#(#types,)*)> =
-            ::slabheap_device::Signature::new(#symbol).with_references(#references);
+            ::slabheap_device::Signature::new(#symbol).described(
+                #references,
+                &const { ::slabheap_device::Interface { features: #features, parameters: &const #layouts } },
+            );
 
         #[allow(unexpected_cfgs, clippy::too_many_arguments)]
         const _: () = {
@@ -70,57 +75,37 @@ pub fn expand(kernel: Kernel) -> TokenStream {
                 assert!(size_of::<T>() != 0, "a kernel's parameter cannot be zero-sized");
             }
             #(__slabheap_argument::<#types>();)*
+            assert!(#it::total_bytes(&#layouts) <= #it::MAX_PARAMETER_BYTES, #too_large);
 
-            #[cfg(all(slabheap_image, target_arch = "nvptx64"))]
-            #[allow(improper_gpu_kernel_arg)]
-            #[unsafe(export_name = #symbol)]
-            unsafe extern "gpu-kernel" fn __slabheap_entry(#(#arguments: #types),*) {
-                // SAFETY: as above.
-                unsafe { __slabheap_call(#(#arguments),*) }
-            }
-
-            #[cfg(all(slabheap_image, target_arch = "amdgpu"))]
-            #[allow(improper_gpu_kernel_arg, dead_code)]
-            const _: () = {
-                #[repr(simd)]
-                struct __Words<const N: usize>([u32; N]);
-                #(#carriers)*
-
-                #[unsafe(export_name = #symbol)]
-                unsafe extern "gpu-kernel" fn __slabheap_entry(#(#arguments: #carrier_names),*) {
-                    // SAFETY: as above, and each carrier starts with its argument.
-                    unsafe { __slabheap_call(#(::core::mem::transmute_copy(&#arguments)),*) }
-                }
+            #[cfg(slabheap_image)]
+            #[unsafe(export_name = #descriptor_symbol)]
+            static __SLABHEAP_DESCRIPTOR: #it::Descriptor<#count> = #it::Descriptor {
+                head: #it::Head {
+                    features: #it::hash(#features),
+                    max_registers: #max_registers,
+                    parameters: #count as u32,
+                },
+                parameters: #layouts,
             };
 
-            #[cfg(all(slabheap_image, not(any(target_arch = "nvptx64", target_arch = "amdgpu"))))]
-            #[unsafe(export_name = #cpu_symbol)]
+            #[cfg(all(slabheap_image, target_arch = "nvptx64"))]
+            #[allow(improper_gpu_kernel_arg, clippy::missing_transmute_annotations, clippy::useless_transmute)]
+            #[unsafe(export_name = #symbol)]
+            unsafe extern "gpu-kernel" fn __slabheap_entry(
+                #(#arguments: <#it::Carrier<{ align_of::<#types>() > 16 }> as #it::Carry<#types>>::As),*
+            ) {
+                // SAFETY: as above, and a carrier has its argument's bytes.
+                unsafe { __slabheap_call(#(::core::mem::transmute(#arguments)),*) }
+            }
+
+            // The CPU back end calls this. For AMD the builder wraps it in a kernel, since rustc
+            // would split some structs into two arguments there and take others by address.
+            #[cfg(all(slabheap_image, not(target_arch = "nvptx64")))]
+            #[unsafe(export_name = #body_symbol)]
             unsafe extern "C" fn __slabheap_entry(__params: *const *const ::core::ffi::c_void) {
                 // SAFETY: as above, and the launch passes one pointer to each argument.
                 unsafe { __slabheap_call(#(__params.add(#indices).read().cast::<#types>().read_unaligned()),*) }
             }
-
-            #register_marker
         };
-    }
-}
-
-/// Defines `name` as a type that an AMD kernel receives as one argument, by value.
-///
-/// There rustc splits a struct of two fields into two arguments and takes other structs by
-/// address, whereas a launch passes one value for each parameter. A vector is left whole, but its
-/// size is a power of two, and the launch reads that many bytes.
-fn amd_carrier((name, parameter): (&Ident, &Type)) -> TokenStream {
-    const SCALARS: &str = "bool f32 f64 i8 i16 i32 i64 isize u8 u16 u32 u64 usize";
-    let is_scalar = match parameter {
-        Type::Ptr(_) => true,
-        Type::Path(named) => SCALARS.split(' ').any(|scalar| named.path.is_ident(scalar)),
-        _ => false,
-    };
-    if is_scalar {
-        return quote! { type #name = #parameter; };
-    }
-    quote! {
-        type #name = __Words<{ size_of::<#parameter>().div_ceil(4).next_power_of_two() }>;
     }
 }

@@ -1,6 +1,7 @@
 //! The `#[kernel]` and `#[kernel_test]` attributes, which `slabheap-device` re-exports.
 
 mod expand;
+mod features;
 mod parse;
 mod test;
 
@@ -21,7 +22,7 @@ use proc_macro::TokenStream;
 ///
 /// A kernel returns nothing, is not generic, and takes `Copy` values, raw pointers and shared
 /// references. A launch passes `&T` as `*const T` and `&[T]` as a `Span<T>`. There is no `&mut`,
-/// since every thread gets the same arguments.
+/// since every thread gets the same arguments. The parameters take at most 4,096 bytes in all.
 ///
 /// `#[kernel(max_registers = 32)]` limits the registers of each thread on NVIDIA GPUs, which lets
 /// more threads be resident at the risk of spills.
@@ -52,4 +53,11 @@ pub fn kernel_test(options: TokenStream, function: TokenStream) -> TokenStream {
     test::expand(options.into(), function.into())
         .unwrap_or_else(syn::Error::into_compile_error)
         .into()
+}
+
+/// The features of the crate that is being compiled, as one string with commas between them.
+#[doc(hidden)]
+#[proc_macro]
+pub fn enabled_features(_: TokenStream) -> TokenStream {
+    quote::ToTokens::into_token_stream(features::enabled()).into()
 }

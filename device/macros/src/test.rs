@@ -53,7 +53,7 @@ pub fn expand(options: TokenStream, function: TokenStream) -> Result<TokenStream
         #[test]
         #(#verdicts)*
         fn #name() {
-            let test = ::slabheap_test::Test::new(::core::env!("CARGO_MANIFEST_DIR"), #symbol) #settings;
+            let test = ::slabheap_test::Test::new(::slabheap_test::kernels!(), #symbol) #settings;
             // SAFETY: the kernel calls a safe function.
             unsafe { test.run() }
         }
