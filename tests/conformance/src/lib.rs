@@ -1,0 +1,100 @@
+//! Plain Rust that must give the same bits on the host and in a kernel.
+//!
+//! Each module below is a [`Group`] of [`Case`]s, with one kernel that runs any of them by its
+//! number. The host calls the same functions, and compares what each records in its [`Trace`].
+#![no_std]
+
+extern crate alloc;
+
+#[macro_use]
+mod case;
+#[macro_use]
+mod trace;
+mod block;
+mod kind;
+mod value;
+
+pub use block::BLOCK_SIZE;
+pub use case::{Case, Operands, Phase, Plan};
+pub use kind::{Class, Kind};
+use slabheap_device::{Signature, Span, kernel, thread};
+pub use trace::Trace;
+#[cfg(not(slabheap_image))]
+pub use trace::Word;
+
+/// A section, a case in it, each thread's operands, and the traces with their stride.
+pub type Params = (usize, usize, Span<Operands>, *mut u128, usize);
+
+/// The cases that share a kernel.
+pub struct Group {
+    /// The cases, in sections.
+    pub cases: &'static [&'static [Case]],
+    /// Runs one of them.
+    pub kernel: Signature<Params>,
+}
+
+macro_rules! groups {
+    ($($name:ident: $cases:expr,)*) => {
+        $(
+            /// # Safety
+            /// `traces` has `stride` words for each of `inputs`, and `stride` is at least 2.
+            #[kernel]
+            unsafe fn $name(
+                section: usize,
+                case: usize,
+                inputs: &[Operands],
+                traces: *mut u128,
+                stride: usize,
+            ) {
+                let index = thread::index() as usize;
+                if let Some(operands) = inputs.get(index) {
+                    // SAFETY: by the contract, these words exist and are this thread's alone.
+                    let words = unsafe {
+                        core::slice::from_raw_parts_mut(traces.add(index * stride), stride)
+                    };
+                    Trace::write_to(words, |trace| ($cases[section][case].run)(operands, trace));
+                }
+            }
+        )*
+
+        /// Every group.
+        pub const GROUPS: &[Group] = &[$(Group { cases: $cases, kernel: $name }),*];
+    };
+}
+
+mod arrays;
+mod atomics;
+mod calls;
+mod casts;
+mod collections;
+mod constants;
+mod contention;
+mod crates;
+mod enums;
+mod floats;
+mod integers;
+mod memory;
+mod slices;
+mod sorts;
+mod statics;
+mod text;
+
+groups! {
+    unsigned: integers::UNSIGNED,
+    signed: integers::SIGNED,
+    constants: constants::CASES,
+    casts: casts::CASES,
+    floats: floats::CASES,
+    arrays: arrays::CASES,
+    atomics: atomics::CASES,
+    contention: contention::CASES,
+    memory: memory::CASES,
+    statics: statics::CASES,
+    enums: enums::CASES,
+    calls: calls::CASES,
+    slices: slices::CASES,
+    sorts: sorts::CASES,
+    collections: collections::CASES,
+    text: text::CASES,
+    crates: crates::CASES,
+}
