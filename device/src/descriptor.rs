@@ -21,6 +21,8 @@ pub const STACK_SYMBOL: &str = "slabheap_stack";
 pub const OVERFLOW_SYMBOL: &str = "slabheap_stack_overflow";
 /// The most bytes that CUDA and HIP take for a kernel's parameters.
 pub const MAX_PARAMETER_BYTES: u32 = 4096;
+/// The most that a launch aligns a parameter to. rustc cannot pass more on NVIDIA, nor HIP on AMD.
+pub const MAX_ALIGN: u32 = 16;
 
 /// The bytes of stack that each thread of a module needs, and has.
 #[repr(C)]
@@ -142,7 +144,7 @@ pub const fn total_bytes(parameters: &[Parameter]) -> u32 {
     let (mut total, mut index) = (0_u32, 0);
     while index < parameters.len() {
         let Extent { size, align } = parameters[index].value;
-        total = total.next_multiple_of(if align < 16 { align } else { 16 }) + size;
+        total = total.next_multiple_of(if align < MAX_ALIGN { align } else { MAX_ALIGN }) + size;
         index += 1;
     }
     total
@@ -218,8 +220,7 @@ macro_rules! pointers {
 
 pointers!(*const T, *mut T, Span<T>, RawVec<T>);
 
-/// Chooses the type in which an NVIDIA kernel receives a parameter. rustc cannot pass one that is
-/// aligned to more than 16 bytes.
+/// Chooses the type in which a kernel receives a parameter, which has at most [`MAX_ALIGN`].
 pub struct Carrier<const IS_OVERALIGNED: bool>;
 
 /// What a [`Carrier`] makes of `T`.

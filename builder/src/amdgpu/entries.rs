@@ -1,13 +1,10 @@
 //! The kernels themselves, which take each parameter as the bytes that a launch passes.
 
-use slabheap_device::descriptor::BODY_PREFIX;
+use slabheap_device::descriptor::{BODY_PREFIX, MAX_ALIGN};
 
 use crate::llvm::{Linkage, Module};
 use crate::passes::descriptors::{Kernel, kernels};
 use crate::{Error, Result};
-
-/// The most that a runtime aligns the arguments to.
-const MAX_ALIGN: u32 = 16;
 
 pub fn add(module: &mut Module) -> Result<()> {
     let kernels = kernels(module)?;

@@ -96,6 +96,8 @@ fn shared_array(call: Value) -> Option<Snippet> {
     call.called_function()
         .filter(|it| it.name() == "slabheap_shared")?;
     let [size, align, site] = call.arguments().try_into().ok()?;
+    // The site is a static, cast to the flat address space.
+    let site = site.is_constant().then(|| site.operands().pop())??;
     // Anything else is left to be reported as undefined.
     (size.is_constant() && align.is_constant() && !site.name().is_empty()).then_some(())?;
     let (size, align, array) = (size.number(), align.number(), site.name() + ".shared");

@@ -42,6 +42,9 @@ pub fn expand(kernel: Kernel) -> TokenStream {
     let arguments: Vec<_> = indices.clone().map(|i| format_ident!("__arg{i}")).collect();
 
     let it = quote!(::slabheap_device::descriptor);
+    let carriers: Vec<_> = (types.iter())
+        .map(|of| quote!(<#it::Carrier<{ align_of::<#of>() > #it::MAX_ALIGN as usize }> as #it::Carry<#of>>::As))
+        .collect();
     let layouts = quote! {{
         #[allow(unused_imports)]
         use #it::Opaque as _;
@@ -63,10 +66,11 @@ pub fn expand(kernel: Kernel) -> TokenStream {
             #function
 
             #[inline(always)]
-            #[allow(unused_unsafe)]
-            unsafe fn __slabheap_call(#(#arguments: #types),*) {
-                // SAFETY: whoever launches the kernel keeps its contract.
-                unsafe { #body(#({ let value = #arguments; #conversions }),*) }
+            #[allow(unused_unsafe, clippy::missing_transmute_annotations, clippy::useless_transmute)]
+            unsafe fn __slabheap_call(#(#arguments: #carriers),*) {
+                // SAFETY: a carrier has its argument's bytes, and whoever launches the kernel keeps
+                // its contract.
+                unsafe { #body(#({ let value: #types = ::core::mem::transmute(#arguments); #conversions }),*) }
             }
 
             // Naming the body keeps it live on the host.
@@ -89,13 +93,11 @@ pub fn expand(kernel: Kernel) -> TokenStream {
             };
 
             #[cfg(all(slabheap_image, target_arch = "nvptx64"))]
-            #[allow(improper_gpu_kernel_arg, clippy::missing_transmute_annotations, clippy::useless_transmute)]
+            #[allow(improper_gpu_kernel_arg)]
             #[unsafe(export_name = #symbol)]
-            unsafe extern "gpu-kernel" fn __slabheap_entry(
-                #(#arguments: <#it::Carrier<{ align_of::<#types>() > 16 }> as #it::Carry<#types>>::As),*
-            ) {
-                // SAFETY: as above, and a carrier has its argument's bytes.
-                unsafe { __slabheap_call(#(::core::mem::transmute(#arguments)),*) }
+            unsafe extern "gpu-kernel" fn __slabheap_entry(#(#arguments: #carriers),*) {
+                // SAFETY: as above.
+                unsafe { __slabheap_call(#(#arguments),*) }
             }
 
             // The CPU back end calls this. For AMD the builder wraps it in a kernel, since rustc
@@ -103,8 +105,8 @@ pub fn expand(kernel: Kernel) -> TokenStream {
             #[cfg(all(slabheap_image, not(target_arch = "nvptx64")))]
             #[unsafe(export_name = #body_symbol)]
             unsafe extern "C" fn __slabheap_entry(__params: *const *const ::core::ffi::c_void) {
-                // SAFETY: as above, and the launch passes one pointer to each argument.
-                unsafe { __slabheap_call(#(__params.add(#indices).read().cast::<#types>().read_unaligned()),*) }
+                // SAFETY: as above, and the launch passes an aligned pointer to each argument.
+                unsafe { __slabheap_call(#(__params.add(#indices).read().cast::<#carriers>().read()),*) }
             }
         };
     }
