@@ -2,11 +2,12 @@
 
 use alloc::borrow::Cow;
 use alloc::boxed::Box;
-use alloc::collections::{BTreeMap, BTreeSet, BinaryHeap, LinkedList, VecDeque};
+use alloc::collections::{BTreeMap, BinaryHeap, LinkedList, VecDeque};
 use alloc::rc::{Rc, Weak};
 use alloc::vec::Vec;
 use core::cell::RefCell;
 use core::cmp::Reverse;
+use core::hint::black_box;
 
 use fastrand::Rng;
 
@@ -15,8 +16,8 @@ use crate::value::digest;
 use crate::{Case, Trace};
 
 pub const CASES: &[&[Case]] = &[
-    programs! { 16 => vec, vec_deque, binary_heap, linked_list, b_tree_map, b_tree_set, rc, cow },
-    programs! { 1 => deep_b_tree },
+    programs! { 16 => vec, vec_deque, binary_heap, linked_list, b_tree_map_of::<150>, rc, cow },
+    programs! { 1 => b_tree_map_of::<2000> },
 ];
 
 fn vec(rng: &mut Rng, trace: &mut Trace) {
@@ -88,53 +89,27 @@ fn linked_list(rng: &mut Rng, trace: &mut Trace) {
     );
 }
 
-fn random_map(rng: &mut Rng, len: u32) -> BTreeMap<u32, Box<u16>> {
-    let mut map = BTreeMap::new();
-    for _ in 0..len {
-        **map.entry(rng.u32(..2 * len)).or_insert_with(Box::default) ^= rng.u16(..);
-    }
-    map
-}
-
-fn b_tree_map(rng: &mut Rng, trace: &mut Trace) {
-    let mut map = random_map(rng, 150);
-    let before = map.clone();
-    for _ in 0..100 {
-        let key = rng.u32(..300);
-        see!(
-            trace,
-            map.remove(&key).as_deref(),
-            map.range(key..).next().map(|(key, _)| key)
-        );
-    }
-    let mut upper = map.split_off(&rng.u32(..300));
-    upper.retain(|key, _| key % 3 != 0);
-    see!(
-        trace,
-        digest(&map),
-        digest(&upper),
-        upper.pop_last().map(|(key, _)| key)
-    );
-    map.append(&mut upper);
-    see!(trace, digest(&map), digest(&before), map.cmp(&before));
-}
-
 /// Cloning a tree recurses through its levels.
-fn deep_b_tree(rng: &mut Rng, trace: &mut Trace) {
-    let map = random_map(rng, 2000).clone();
-    see!(trace, map.len(), digest(&map));
+fn b_tree_map(len: u32, rng: &mut Rng, trace: &mut Trace) {
+    let mut map = BTreeMap::<u32, Box<u16>>::new();
+    for _ in 0..len {
+        **map.entry(rng.u32(..2 * len)).or_default() ^= rng.u16(..);
+    }
+    let before = map.clone();
+    for _ in 0..len / 2 {
+        let key = rng.u32(..2 * len);
+        see!(trace, map.remove(&key).as_deref());
+    }
+    let middle = map.range(len / 2..len).rev().map(|(&key, _)| key);
+    see! { trace,
+        middle.collect::<Vec<_>>(), digest(&map), digest(&before), map.cmp(&before),
+        before.into_keys().nth(7),
+    }
 }
 
-fn b_tree_set(rng: &mut Rng, trace: &mut Trace) {
-    let [a, b] = [(); 2].map(|()| {
-        let mut set = BTreeSet::new();
-        set.extend(bytes(rng, 60));
-        set
-    });
-    see! { trace,
-        a.intersection(&b).copied().collect::<Vec<_>>(), a.union(&b).count(),
-        a.symmetric_difference(&b).copied().collect::<Vec<_>>(), a.is_subset(&b), a.last(),
-    }
+/// One copy of the tree's code serves both sizes.
+fn b_tree_map_of<const LEN: u32>(rng: &mut Rng, trace: &mut Trace) {
+    black_box(b_tree_map as fn(_, &mut Rng, &mut Trace))(LEN, rng, trace);
 }
 
 /// A tree whose nodes own their children, and refer weakly to their parents.

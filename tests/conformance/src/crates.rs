@@ -3,10 +3,10 @@
 use alloc::string::String;
 use alloc::vec::Vec;
 
+use chacha20::ChaCha20Rng;
+use chacha20::rand_core::{Rng as _, SeedableRng};
 use fastrand::Rng;
 use glam::{Mat4, Quat, Vec3};
-use rand_chacha::ChaCha20Rng;
-use rand_chacha::rand_core::{Rng as _, SeedableRng};
 use sha2::{Digest, Sha256, Sha512};
 use smallvec::SmallVec;
 
@@ -16,7 +16,7 @@ use crate::value::digest;
 use crate::{Case, Trace};
 
 pub const CASES: &[&[Case]] = &[
-    programs! { 32 => hashbrown, smallvec, sha2, rand_chacha, postcard, glam },
+    programs! { 32 => hashbrown, smallvec, sha2, chacha20, postcard, glam },
     operations! { (a: f64) =>
         libm::sqrt(a), libm::cbrt(a), libm::exp(a), libm::log(a), libm::sin(a), libm::tanh(a),
         (libm::floor(a), libm::round(a), libm::rint(a)), libm::frexp(a), ryu::Buffer::new().format(a),
@@ -73,7 +73,7 @@ fn sha2(rng: &mut Rng, trace: &mut Trace) {
     );
 }
 
-fn rand_chacha(rng: &mut Rng, trace: &mut Trace) {
+fn chacha20(rng: &mut Rng, trace: &mut Trace) {
     let (mut chacha, mut filled) = (ChaCha20Rng::from_seed(random(rng)), [0; 301]);
     chacha.set_word_pos(rng.u128(..));
     chacha.fill_bytes(&mut filled);

@@ -55,7 +55,9 @@ fn adversarial(_: &mut Rng, len: usize) -> Vec<u32> {
     let next = || decided.replace(decided.get() + 1);
     // Else the adversary would present one sorted run.
     (values[0], values[1]) = (1, 0);
-    (0..len).collect::<Vec<_>>().sort_unstable_by(|&a, &b| {
+    // Cells spare the image another copy of the sorting networks, and get the same pivots.
+    Vec::from_iter((0..len).map(Cell::new)).sort_unstable_by(|a, b| {
+        let (a, b) = (a.get(), b.get());
         if values[a] == UNDECIDED && values[b] == UNDECIDED {
             values[if a == candidate { a } else { b }] = next();
         }
