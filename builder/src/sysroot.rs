@@ -94,5 +94,7 @@ fn specification(shell: &Shell, rustc: &Path, triple: &str) -> Result<String> {
     let mut target: Value = serde_json::from_str(&print.env("RUSTC_BOOTSTRAP", "1").read()?)?;
     target["obj-is-bitcode"] = true.into();
     target["static-initializer-must-be-acyclic"] = false.into();
+    // Otherwise LTO takes in `compiler_builtins`, and drops the routines that nothing calls yet.
+    target["no-builtins"] = false.into();
     Ok(target.to_string())
 }

@@ -139,8 +139,8 @@ impl Wait {
     /// Sends every edge that goes round the loop, or that ends the holding, through one new block.
     fn go_round_after_release(self, module: &Module) {
         let function = self.releases[0].block().function();
-        let (meeting, mut routes) = (function.append_block(), Vec::new());
         let rounds = back_edges(function, &self.waiting);
+        let (meeting, mut routes) = (function.append_block(), Vec::new());
         for from in function.blocks().filter(|it| self.held.contains(it)) {
             let has_released = self.releases.iter().any(|it| it.block() == from);
             from.redirect(|to| {
