@@ -77,6 +77,8 @@ functions! {
     GetInitializer(Ref) -> Ref;
     GetAsString(Ref, *mut usize) -> *const u8;
     GlobalGetValueType(Ref) -> Ref;
+    GetFirstParam(Ref) -> Ref;
+    GetNextParam(Ref) -> Ref;
     GetIntrinsicID(Ref) -> c_uint;
     GetFunctionCallConv(Ref) -> c_uint;
 

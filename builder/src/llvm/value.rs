@@ -200,6 +200,10 @@ impl Value {
         )
     }
 
+    pub fn parameters(self) -> impl Iterator<Item = Self> {
+        list(llvm!(GetFirstParam(self.0)), |it| llvm!(GetNextParam(it))).map(Self)
+    }
+
     /// The entry first.
     pub fn blocks(self) -> impl Iterator<Item = Block> {
         let first = llvm!(GetFirstBasicBlock(self.0));
