@@ -2,7 +2,8 @@
 
 use std::io::pipe;
 use std::path::Path;
-use std::process::{Command, Output};
+use std::process::{Command, Output, Stdio};
+use std::time::Duration;
 use std::{env, fs};
 
 use serde_json::Value;
@@ -379,10 +380,40 @@ fn an_absent_back_end_is_refused() {
 
 #[test]
 fn a_closed_stdout_is_no_error() {
-    let (reader, writer) = pipe().unwrap();
-    drop(reader);
-    let output = run(on_cpu(&format!("bench fixed {SMALL}")).stdout(writer), 0);
-    assert_eq!(output.stderr, b"");
+    let bench = format!("bench fixed {SMALL}");
+    for arguments in [
+        "",
+        "--json",
+        "--help",
+        "--version",
+        "devices",
+        "check",
+        &bench,
+    ] {
+        let (reader, writer) = pipe().unwrap();
+        drop(reader);
+        let output = run(on_cpu(arguments).stdout(writer), 0);
+        assert_eq!(output.stderr, b"", "{arguments}");
+    }
+}
+
+/// No signal lets destructors run, so the one that `kill` sends stands for Ctrl-C too.
+#[test]
+fn a_killed_run_leaves_no_files() {
+    let dir = tempdir().unwrap();
+    let mut stress = on_cpu("stress --operations 1000000000");
+    stress.env("TMPDIR", dir.path()).current_dir(&dir);
+    let mut child = stress.stdout(Stdio::null()).spawn().unwrap();
+    let maps = format!("/proc/{}/maps", child.id());
+    let has_loaded_kernels = (0..3000).any(|_| {
+        std::thread::sleep(Duration::from_millis(10));
+        let maps = fs::read_to_string(&maps).unwrap();
+        maps.contains("memfd:slabheap") || maps.contains(dir.path().to_str().unwrap())
+    });
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert!(has_loaded_kernels);
+    assert_eq!(fs::read_dir(&dir).unwrap().count(), 0);
 }
 
 #[test]

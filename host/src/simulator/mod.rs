@@ -4,11 +4,21 @@
 mod program;
 mod scheduler;
 mod shared;
+mod stack;
 mod thread;
+#[cfg_attr(
+    not(all(
+        target_os = "linux",
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    )),
+    path = "no_trap.rs"
+)]
+mod trap;
 mod warp;
 
 pub(crate) use program::{Entry, Program};
 pub(crate) use scheduler::run;
+pub(crate) use stack::StackSize;
 
 /// The GPU that the CPU back end plays.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -77,6 +87,20 @@ pub enum Fault {
     /// A thread has no stack.
     #[error("no memory for a simulated thread's stack: {0}")]
     Stack(#[source] std::io::Error),
+    /// A thread ran out of stack. It was ended outside the allocator, as were those that would have
+    /// waited for it at a barrier or in a warp operation. The others ran to their ends.
+    #[error(
+        "thread {thread} of block {block} overflowed its stack of {bytes} bytes: recurse less, or \
+         raise the limit with `Device::set_stack_size`"
+    )]
+    StackOverflow {
+        /// The block's flat index.
+        block: u64,
+        /// The flat index in the block of the first thread to overflow.
+        thread: u32,
+        /// The size of each thread's stack.
+        bytes: usize,
+    },
     /// No thread can get any further.
     #[error("deadlock: {waits} (replay with seed {seed})")]
     Deadlock {

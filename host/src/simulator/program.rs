@@ -1,13 +1,12 @@
 //! A CPU image, loaded as a shared library.
 
-use std::env::consts::DLL_SUFFIX;
 use std::error::Error;
 use std::ffi::c_void;
-use std::io::Write;
+use std::io::{self, Write};
+use std::path::PathBuf;
 
 use libloading::Library;
 use slabheap_device::machine::Machine;
-use tempfile::TempPath;
 
 use super::Fault;
 use super::thread::MACHINE;
@@ -19,21 +18,17 @@ pub(crate) type Entry = unsafe extern "C" fn(*const *const c_void);
 #[derive(Debug)]
 pub(crate) struct Program {
     library: Library,
-    _file: TempPath,
+    /// Closed after the library, since the loader would give it to whoever opens the same path next.
+    _file: ImageFile,
 }
 
 impl Program {
     pub fn load(image: &[u8]) -> Result<Self, Fault> {
         let load = || -> Result<Self, Box<dyn Error>> {
-            let mut file = tempfile::Builder::new()
-                .prefix("slabheap")
-                .suffix(DLL_SUFFIX)
-                .tempfile()?;
-            file.write_all(image)?;
-            let file = file.into_temp_path();
+            let (file, path) = store(image)?;
             // SAFETY: the builder made the image, with this export and no initialisers.
             unsafe {
-                let library = Library::new(file.as_os_str())?;
+                let library = Library::new(path.as_os_str())?;
                 library.get::<extern "C" fn(&'static Machine)>("slabheap_install")?(&MACHINE);
                 Ok(Self {
                     library,
@@ -61,6 +56,38 @@ impl Program {
         };
         symbol.map(|entry| *entry).map_err(|error| unusable(&error))
     }
+}
+
+#[cfg(target_os = "linux")]
+type ImageFile = std::fs::File;
+
+/// The file is in no directory, so nothing is left however the process ends.
+#[cfg(target_os = "linux")]
+fn store(image: &[u8]) -> io::Result<(ImageFile, PathBuf)> {
+    use std::os::fd::FromRawFd;
+
+    // SAFETY: the name ends in NUL.
+    let descriptor = unsafe { libc::memfd_create(c"slabheap".as_ptr(), libc::MFD_CLOEXEC) };
+    if descriptor < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: it is open, and nothing else owns it.
+    let mut file = unsafe { ImageFile::from_raw_fd(descriptor) };
+    file.write_all(image)?;
+    // By our process id, since a debugger opens this path too.
+    let process = std::fs::canonicalize("/proc/self")?;
+    Ok((file, process.join(format!("fd/{descriptor}"))))
+}
+
+#[cfg(not(target_os = "linux"))]
+type ImageFile = tempfile::TempPath;
+
+#[cfg(not(target_os = "linux"))]
+fn store(image: &[u8]) -> io::Result<(ImageFile, PathBuf)> {
+    let mut file = tempfile::NamedTempFile::with_suffix(std::env::consts::DLL_SUFFIX)?;
+    file.write_all(image)?;
+    let path = file.path().into();
+    Ok((file.into_temp_path(), path))
 }
 
 fn unusable(error: &dyn Error) -> Fault {

@@ -10,7 +10,7 @@ use slabheap_device::machine::Place;
 use super::shared::SharedMemory;
 use super::thread::{Stop, Thread, Turn};
 use super::warp::{Lane, Warp};
-use super::{Entry, Fault, Simulation};
+use super::{Entry, Fault, Simulation, StackSize, trap};
 
 const BLOCKS_PER_MULTIPROCESSOR: u32 = 2;
 /// Bounds the stacks in use. Two blocks are in flight whatever their size.
@@ -33,6 +33,9 @@ struct Launch<'a> {
     grid: Dim3,
     shape: Dim3,
     simulation: &'a Simulation,
+    stack_size: StackSize,
+    /// The first. It waits for the other threads, which may be inside the allocator.
+    overflow: Option<Fault>,
     rng: Rng,
     clock: u64,
     fruitless_pauses: u32,
@@ -48,19 +51,25 @@ pub(crate) unsafe fn run(
     grid: Dim3,
     block: Dim3,
     simulation: &Simulation,
+    stack_size: StackSize,
 ) -> Result<(), Fault> {
+    trap::prepare().map_err(Fault::Stack)?;
     let rng = Rng::with_seed(simulation.seed ^ grid.volume() << 32 ^ block.volume() << 20);
-    Launch {
+    let mut launch = Launch {
         entry,
         params,
         grid,
         shape: block,
         simulation,
+        stack_size,
+        overflow: None,
         rng,
         clock: 0,
         fruitless_pauses: 0,
-    }
-    .run()
+    };
+    let outcome = launch.run();
+    // A deadlock may be the mere consequence of an overflow.
+    launch.overflow.map_or(outcome, Err)
 }
 
 fn position(flat: u64, extent: Dim3) -> Dim3 {
@@ -73,7 +82,7 @@ fn position(flat: u64, extent: Dim3) -> Dim3 {
 }
 
 impl Launch<'_> {
-    fn run(mut self) -> Result<(), Fault> {
+    fn run(&mut self) -> Result<(), Fault> {
         let seats = (self
             .simulation
             .multiprocessors
@@ -178,10 +187,14 @@ impl Launch<'_> {
         let thread = match &mut lane.thread {
             Some(thread) => thread,
             // SAFETY: the contract of `run`.
-            none => none.insert(unsafe { Thread::new(self.entry, self.params) }?),
+            none => none.insert(unsafe { Thread::new(self.entry, self.params, self.stack_size) }?),
         };
-        let stop = thread.resume(&turn, lane.reply);
-        if turn.wrote.get() || matches!(stop, Stop::Ended) {
+        let stop = match warp.aborted >> number & 1 {
+            0 => thread.resume(&turn, lane.reply),
+            _ => Stop::Ended,
+        };
+        let index_in_block = || warp_index as u32 * turn.place.warp_width + turn.place.lane;
+        if turn.wrote.get() || matches!(stop, Stop::Ended | Stop::Overflowed) {
             self.fruitless_pauses = 0;
         }
 
@@ -205,6 +218,14 @@ impl Launch<'_> {
                 block.barrier_value = block.barrier_value.wrapping_add(value);
                 block.running -= 1;
             }
+            Stop::Overflowed => {
+                warp.aborted |= 1 << number;
+                self.overflow.get_or_insert(Fault::StackOverflow {
+                    block: block.index,
+                    thread: index_in_block(),
+                    bytes: self.stack_size.bytes(),
+                });
+            }
             Stop::Ended => {
                 outcome = warp.end(number);
                 block.running -= 1;
@@ -212,7 +233,11 @@ impl Launch<'_> {
         }
         if block.running == 0 {
             let value = std::mem::take(&mut block.barrier_value);
+            let is_broken = block.warps.iter().any(|warp| warp.aborted != 0);
             for warp in &mut block.warps {
+                if is_broken {
+                    warp.aborted |= warp.at_barrier;
+                }
                 block.running += warp.at_barrier.count_ones();
                 warp.pass_barrier(value);
             }
@@ -220,7 +245,7 @@ impl Launch<'_> {
         outcome.map(|()| goes_on).map_err(|message| Fault::Thread {
             message,
             block: block.index,
-            thread: warp_index as u32 * turn.place.warp_width + turn.place.lane,
+            thread: index_in_block(),
             seed: self.simulation.seed,
         })
     }

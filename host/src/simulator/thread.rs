@@ -1,22 +1,19 @@
 //! A simulated thread, and the calls by which its device code reaches the scheduler.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 use slabheap_device::atomic::Order;
 use slabheap_device::machine::{Access, Collective, Machine, Place};
 
-use super::{Entry, Fault};
-
-const STACK_BYTES: usize = 256 << 10;
-/// Each stack is two mappings, and a process may have only some tens of thousands.
-const MAX_SPARE_STACKS: usize = 2048;
+use super::stack::Limits;
+use super::{Entry, Fault, StackSize, trap};
 
 /// Why a thread stopped running.
+#[derive(Clone, Copy)]
 pub(super) enum Stop {
     /// It has used up its turn.
     Preempted,
@@ -29,6 +26,8 @@ pub(super) enum Stop {
     /// It asks for its block's array for a place in the source, with this size and alignment.
     Shared(usize, usize, usize),
     Ended,
+    /// It has run out of stack, outside the allocator, and must not be resumed.
+    Overflowed,
 }
 
 /// What the scheduler and the running thread share.
@@ -44,41 +43,55 @@ pub(super) struct Turn {
 thread_local! {
     static TURN: Cell<*const Turn> = const { Cell::new(ptr::null()) };
     static YIELDER: Cell<*const Yielder<u64, Stop>> = const { Cell::new(ptr::null()) };
-    static SPARE_STACKS: RefCell<Vec<DefaultStack>> = const { RefCell::new(Vec::new()) };
+    /// The end of the running thread's reserve of stack.
+    static RESERVE_END: Cell<usize> = const { Cell::new(0) };
 }
 
-pub(super) struct Thread(Option<Coroutine<u64, Stop, ()>>);
+pub(super) struct Thread {
+    coroutine: Option<Coroutine<u64, Stop, Stop>>,
+    stack_size: StackSize,
+    limits: Limits,
+}
 
 impl Thread {
     /// # Safety
     /// `entry` may be called with `params` for as long as the thread is resumed.
-    pub unsafe fn new(entry: Entry, params: *const *const c_void) -> Result<Self, Fault> {
-        let stack = SPARE_STACKS
-            .with_borrow_mut(Vec::pop)
-            .map_or_else(|| DefaultStack::new(STACK_BYTES), Ok);
-        Ok(Self(Some(Coroutine::with_stack(
-            stack.map_err(Fault::Stack)?,
-            move |yielder, _| {
+    pub unsafe fn new(
+        entry: Entry,
+        params: *const *const c_void,
+        stack_size: StackSize,
+    ) -> Result<Self, Fault> {
+        let stack = stack_size.take()?;
+        Ok(Self {
+            limits: Limits::of(&stack),
+            stack_size,
+            coroutine: Some(Coroutine::with_stack(stack, move |yielder, _| {
                 YIELDER.set(yielder);
                 // SAFETY: the caller's contract.
                 unsafe { entry(params) };
-            },
-        ))))
+                Stop::Ended
+            })),
+        })
     }
 
     /// Runs the thread until it stops. `reply` answers its last stop.
     pub fn resume(&mut self, turn: &Turn, reply: u64) -> Stop {
+        let Some(coroutine) = &mut self.coroutine else {
+            return Stop::Ended;
+        };
         TURN.set(turn);
-        match self.0.as_mut().map(|coroutine| coroutine.resume(reply)) {
-            Some(CoroutineResult::Yield(stop)) => stop,
-            Some(CoroutineResult::Return(())) | None => Stop::Ended,
-        }
+        RESERVE_END.set(self.limits.reserve_end);
+        let (CoroutineResult::Yield(stop) | CoroutineResult::Return(stop)) =
+            trap::guarded(coroutine.trap_handler(), self.limits.guard_end, || {
+                coroutine.resume(reply)
+            });
+        stop
     }
 }
 
 impl Drop for Thread {
     fn drop(&mut self) {
-        let Some(mut coroutine) = self.0.take() else {
+        let Some(mut coroutine) = self.coroutine.take() else {
             return;
         };
         if coroutine.started() {
@@ -88,11 +101,7 @@ impl Drop for Thread {
         } else {
             coroutine.force_unwind();
         }
-        SPARE_STACKS.with_borrow_mut(|stacks| {
-            if stacks.len() < MAX_SPARE_STACKS {
-                stacks.push(coroutine.into_stack());
-            }
-        });
+        self.stack_size.give_back(coroutine.into_stack());
     }
 }
 
@@ -153,7 +162,11 @@ extern "C-unwind" fn pause() {
     stop(Stop::Paused);
 }
 
+/// Every allocation and free starts with this call, and none makes it while it is changing the heap.
 extern "C-unwind" fn active(site: usize) -> u64 {
+    if (&raw const site).addr() < RESERVE_END.get() {
+        return stop(Stop::Overflowed);
+    }
     stop(Stop::Active(site))
 }
 

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::{Cpu, Stream, TOTAL_MEMORY};
 use crate::driver::gpu::api::Api;
 use crate::driver::{Execution, Handle, Work};
-use crate::simulator::{self, Entry, Program};
+use crate::simulator::{self, Entry, Program, StackSize};
 use crate::{Error, Grid, Image, Properties, Result};
 
 const MAX_THREADS_PER_BLOCK: u32 = 1024;
@@ -59,7 +59,9 @@ impl Execution for Cpu {
         Err(Error::Unsupported("the CPU back end has no vendor heap"))
     }
 
-    fn set_stack_size(&self, _: usize) -> Result<()> {
+    fn set_stack_size(&self, bytes: usize) -> Result<()> {
+        let refusal = Error::Unsupported("a stack on the CPU back end has at most 1 GiB");
+        *self.stack_size.lock() = StackSize::at_least(bytes).ok_or(refusal)?;
         Ok(())
     }
 
@@ -172,8 +174,17 @@ impl Execution for Cpu {
     ) -> Result<()> {
         // SAFETY: the caller's contract.
         unsafe {
-            let entry = *kernel.get::<Entry>();
-            let run = || simulator::run(entry, params, grid.blocks, grid.threads, &self.simulation);
+            let (entry, stack_size) = (*kernel.get::<Entry>(), *self.stack_size.lock());
+            let run = || {
+                simulator::run(
+                    entry,
+                    params,
+                    grid.blocks,
+                    grid.threads,
+                    &self.simulation,
+                    stack_size,
+                )
+            };
             Ok(stream.get::<Stream>().run(run)?)
         }
     }

@@ -13,6 +13,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::Handle;
+use crate::simulator::StackSize;
 use crate::{Capabilities, Simulation};
 
 pub(crate) const DEVICE_COUNT: usize = 2;
@@ -24,6 +25,7 @@ pub(crate) struct Cpu {
     index: usize,
     simulation: Simulation,
     capabilities: Capabilities,
+    stack_size: Mutex<StackSize>,
     streams: Mutex<Vec<Weak<Stream>>>,
 }
 
@@ -33,6 +35,7 @@ impl Cpu {
             index,
             simulation,
             capabilities,
+            stack_size: Mutex::new(StackSize::DEFAULT),
             streams: Mutex::default(),
         }
     }
