@@ -1,5 +1,6 @@
 //! What both programs need around their kernels: reading a file, choosing an allocator, timing.
 
+pub mod output;
 mod rig;
 mod stopwatch;
 pub mod text;

@@ -6,6 +6,8 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, value_parser};
 use slabheap::{Device, Grid, Heap, Image, Module, Signature, Simulation, Stream};
 
+use crate::outln;
+
 static KERNELS: Image = include!(concat!(env!("OUT_DIR"), "/programs_kernels.rs"));
 static ON_CUDA_MALLOC: Image = include!(concat!(
     env!("OUT_DIR"),
@@ -125,7 +127,7 @@ impl Rig {
     /// Shows the slab heap as it is now, if the user has asked for that.
     pub fn show_heap(&self, title: &str) -> Result<()> {
         if let (Some(heap), Some(path)) = (&self.heap, &self.map) {
-            println!("{}", heap.stats()?);
+            outln!("{}", heap.stats()?)?;
             std::fs::write(path, heap.map(title)?)
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }

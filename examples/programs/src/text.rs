@@ -9,7 +9,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
 /// The text of a file in UTF-8, or in UTF-16 with a byte order mark, with every line ending in
-/// `\n`. A name that ends in `.gz` is unpacked.
+/// `\n` and no terminal's colour codes. A name that ends in `.gz` is unpacked.
 pub fn read(path: &Path) -> Result<String> {
     decode(path).with_context(|| format!("cannot read {}", path.display()))
 }
@@ -35,5 +35,9 @@ fn decode(path: &Path) -> Result<String> {
         !text.contains('\0'),
         "it has zero bytes: save it as text in UTF-8"
     );
+    let text = match text.contains('\x1b') {
+        true => anstream::adapter::strip_str(&text).to_string(),
+        false => text,
+    };
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }

@@ -94,6 +94,111 @@ fn an_edge_list_is_read_however_it_was_saved() {
 }
 
 #[test]
+fn a_table_gives_the_edges_of_the_plain_list() {
+    let edges = [(7, 900), (900, 3), (3, 7), (3, 55), (8, 7)];
+    // In a row, S and T stand for the ends of an edge, and N for its number.
+    for (top, row) in [
+        ("% asym unweighted\n% 5 5 5", "S T 1"),
+        ("", "S,T"),
+        ("", " S ; T ; 0,5"),
+        ("", "S T {'weight': 3, 'kind': 'a'}"),
+        ("", "S.0,T.0"),
+        ("", "S.000000000000000000e+00 T"),
+        ("", "Se+00,T"),
+        ("from to", "S   T"),
+        ("node 1,node 2", "S, T"),
+        ("Node 1\tNode 2\tNote", "S\tT\ta b"),
+        ("sep=;\nMy graph;;\n;;\nSource;Target;Weight", "S;T;1\n;;"),
+        ("\"a\",\"b\"", "\"S\",\"T\""),
+        ("target,source", "T,S"),
+        (",a,b", "N,S,T"),
+        ("\tFromNodeId\tToNodeId", "N\tS\tT"),
+        ("Edge Id,Label,Source,Target", "N,\"a \"\"b\"\", 4,\",S,T"),
+    ] {
+        let rows = edges.iter().enumerate().map(|(number, (from, to))| {
+            let cells = [("S", *from), ("T", *to), ("N", number)];
+            let fill = |row: String, (mark, id): (_, usize)| row.replace(mark, &id.to_string());
+            cells.into_iter().fold(format!("\n{row}"), fill)
+        });
+        let text = top.to_owned() + &rows.collect::<String>();
+        let output = run_on(GRAPH, "in.csv", text.as_bytes(), "--source 900 --rounds 1");
+        let output = format!("{text}\n{output:?}");
+        assert_has(
+            &output,
+            &[
+                "5 vertices and 5 edges",
+                "reaches 4 vertices within 2 steps",
+            ],
+        );
+    }
+}
+
+#[test]
+fn a_matrix_has_no_edge_for_its_size_and_may_be_symmetric() {
+    let run = |banner: &str, body: &str, arguments| {
+        let text = format!("{banner}\n% A path\n{body}");
+        run_on(
+            GRAPH,
+            "in.mtx",
+            text.as_bytes(),
+            &format!("--source 2 {arguments}"),
+        )
+    };
+    let banner = |kind| format!("%%MatrixMarket matrix {kind}");
+    let (general, path) = (
+        banner("coordinate real general"),
+        "9 9 2\n2 1 0.5\n3 2 -1e3\n",
+    );
+    assert_has(
+        &run(&general, path, "").unwrap(),
+        &["3 vertices and 2 edges", "reaches 2 vertices"],
+    );
+    for (banner, arguments) in [
+        (banner("coordinate real symmetric"), ""),
+        (banner("coordinate real symmetric"), "--undirected"),
+        (banner("Coordinate Real Skew-Symmetric"), ""),
+        (banner("coordinate pattern symmetric")[1..].into(), ""),
+    ] {
+        let output = run(&banner, path, arguments).unwrap();
+        assert_has(&output, &["3 vertices and 4 edges", "reaches 3 vertices"]);
+    }
+    for (banner, body, cause) in [
+        (
+            &*general,
+            "9 9 3\n2 1 1\n",
+            "promises 3 entries, but there are 1",
+        ),
+        (
+            &general,
+            "2 2 1\n2 3 1\n",
+            "from 1 to 2, but an entry has 3",
+        ),
+        (&general, "2 3 1\n2 1 1\n", "not square"),
+        (&general, "2 1\n", "expected the size line"),
+        (&banner("array real general"), "1 1\n5\n", "dense array"),
+        ("", path, "no %%MatrixMarket banner"),
+    ] {
+        assert_has(&run(banner, body, "").unwrap_err(), &[cause]);
+    }
+}
+
+#[test]
+fn a_closed_stdout_is_no_error() {
+    for program in [GRAPH, WORDS] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let dir = tempfile::tempdir().unwrap();
+        let mut command = command(program);
+        command.args(["--generate", "100", "--map", "heap.svg"]);
+        assert_eq!(
+            outcome(command.current_dir(&dir).stdout(writer)),
+            Ok(String::new())
+        );
+        assert!(dir.path().join("heap.svg").exists());
+    }
+}
+
+#[test]
 fn a_bad_edge_list_is_refused_with_its_cause() {
     for (content, arguments, cause) in [
         (
@@ -102,7 +207,19 @@ fn a_bad_edge_list_is_refused_with_its_cause() {
             "in.txt, line 4: expected two vertex ids",
         ),
         (b"1 2\r\n2 -3\r\n", "", "line 2: expected"),
-        (b"1,2\n", "", "line 1: expected"),
+        (b"1 x\n2 3\n", "", "line 1: expected"),
+        (b"#N/A,1\n2,3\n", "", "line 1: expected"),
+        (b"7.000;1\n", "", "line 1: expected"),
+        (b"1.23457E+11,1\n", "", "line 1: expected"),
+        (b"x,1\n2,3\n", "", "line 1: expected"),
+        (b"1,234;5,678\n", "", "line 1: expected"),
+        (b"\"1,234\",5\n", "", "line 1: expected"),
+        (b"a\tb\tweight\n1\t\t5\n", "", "line 2: expected"),
+        (b"a,b\n1,2\nTotal,1\n", "", "line 3: expected"),
+        (b"ann,bob\nbob,cy\n", "", "whole numbers"),
+        (b"id,a,b\n0,1,2\n", "", "name them source and target"),
+        (b"a,source,b\n0,1,2\n", "", "name them source and target"),
+        (b"\"a\" \"b\"\n\"1\" 5 7\n", "", "one column more"),
         (b"1 2\n# caf\xe9\n", "", "line 2 is not UTF-8"),
         (b"1\x00 \x002\x00", "", "zero bytes"),
         (b"# nothing\n", "", "in.txt has no edges"),
@@ -167,6 +284,11 @@ fn words_are_counted_however_the_text_was_saved() {
             ],
         );
     }
+    let dressed = "isn't isn\u{2019}t \x1b[1;31misn't\x1b[0m";
+    assert_has(
+        &run_on(WORDS, "in.txt", dressed.as_bytes(), "").unwrap(),
+        &["3 \"isn't\""],
+    );
     assert_has(&run_on(WORDS, "in.txt", b"", "").unwrap(), &["0 words"]);
 }
 

@@ -1,5 +1,7 @@
 //! Runs the kernel that was ported from cuda_std, on a GPU if there is one.
 
+use std::io::{self, Write};
+
 use anyhow::{Result, ensure};
 use interop::{HEAP_SIZE, KERNELS};
 use interop_kernels::ported::{BLOCK_SIZE, count_digits};
@@ -24,7 +26,7 @@ fn main() -> Result<()> {
     unsafe { kernel.launch(&device.default_stream(), grid, (&numbers, &mut totals)) }?;
     ensure!(totals.to_vec()? == expected);
     ensure!(heap.stats()?.live_blocks == 0);
-    println!("digits per block on {device:?}: {expected:?}");
+    writeln!(io::stdout(), "digits per block on {device:?}: {expected:?}")?;
     Ok(())
 }
 

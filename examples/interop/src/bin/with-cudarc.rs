@@ -1,6 +1,8 @@
 //! A heap in cudarc's memory, through raw handles. cudarc launches the kernel that allocates, and
 //! slabheap launches the one that frees, on cudarc's stream and with cudarc's buffers.
 
+use std::io::{self, Write};
+
 use anyhow::{Context, Result, ensure};
 use cudarc::driver::{
     CudaContext, DevicePtr, DevicePtrMut, DeviceRepr, LaunchConfig, PushKernelArg,
@@ -60,6 +62,9 @@ fn main() -> Result<()> {
     ensure!(their_stream.clone_dtoh(&numbers)? == Vec::from_iter((0..THREADS).rev()));
     ensure!(heap.stats()?.live_blocks == 0);
     heap.check()?;
-    println!("cudarc: {THREADS} blocks allocated, read and freed");
+    writeln!(
+        io::stdout(),
+        "cudarc: {THREADS} blocks allocated, read and freed"
+    )?;
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! A heap in cust's memory. cust launches the kernel that allocates, and slabheap launches the one
 //! that frees, on cust's stream and with cust's buffers.
 
+use std::io::{self, Write};
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
@@ -41,6 +42,9 @@ fn main() -> Result<()> {
     ensure!(numbers.as_host_vec()? == Vec::from_iter((0..THREADS).rev()));
     ensure!(heap.stats()?.live_blocks == 0);
     heap.check()?;
-    println!("cust: {THREADS} blocks allocated, read and freed");
+    writeln!(
+        io::stdout(),
+        "cust: {THREADS} blocks allocated, read and freed"
+    )?;
     Ok(())
 }

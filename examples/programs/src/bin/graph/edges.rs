@@ -1,10 +1,5 @@
 //! The input: an edge list that is read or generated.
 
-use std::collections::HashMap;
-use std::path::Path;
-
-use anyhow::{Context, Result, ensure};
-use programs::text;
 use programs_kernels::graph::Edge;
 
 /// Edges for each vertex of a generated graph.
@@ -18,41 +13,6 @@ pub struct EdgeList {
 }
 
 impl EdgeList {
-    /// Reads SNAP's format: two ids on a line, and comments that start with `#`. Further columns,
-    /// such as times, are ignored.
-    pub fn read(path: &Path) -> Result<Self> {
-        let (mut edges, mut ids, mut numbers) = (Vec::new(), Vec::new(), HashMap::new());
-        for (line, line_number) in text::read(path)?.lines().map(str::trim).zip(1u64..) {
-            if line.is_empty() || line.starts_with('#') {
-                continue;
-            }
-            let mut fields = line.split_whitespace();
-            let mut vertex = || {
-                let id: u128 = fields.next()?.parse().ok()?;
-                Some(*numbers.entry(id).or_insert_with(|| {
-                    ids.push(id);
-                    ids.len() as u32 - 1
-                }))
-            };
-            let (from, to) = vertex().zip(vertex()).with_context(|| {
-                format!(
-                    "{}, line {line_number}: expected two vertex ids, which are whole numbers with \
-                     tabs or spaces between them, or a comment that starts with #, but found {:?}",
-                    path.display(),
-                    &line[..line.floor_char_boundary(60)]
-                )
-            })?;
-            edges.push(Edge { from, to });
-            ensure!(
-                edges.len() < Self::MAX_EDGES as usize,
-                "{} has too many edges",
-                path.display()
-            );
-        }
-        ensure!(!edges.is_empty(), "{} has no edges", path.display());
-        Ok(Self { edges, ids })
-    }
-
     /// With fewer than this, the numbers of vertices and the lengths of lists fit 32 bits.
     pub const MAX_EDGES: u32 = 1 << 30;
 

@@ -5,13 +5,15 @@ mod ageing;
 mod edges;
 mod expected;
 mod graph;
+mod input;
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{ArgGroup, Parser, value_parser};
-use programs::{Allocator, Options, compare};
+use programs::{Allocator, Options, compare, outln, output};
 use slabheap::{Device, Space};
 
 use edges::EdgeList;
@@ -23,7 +25,7 @@ use graph::Graph;
 #[derive(Parser)]
 #[command(name = "graph", group = ArgGroup::new("input").required(true))]
 struct Arguments {
-    /// An edge list as SNAP publishes them, packed as .gz or not
+    /// An edge list, a CSV table or a Matrix Market file, packed as .gz or not
     #[arg(group = "input")]
     file: Option<PathBuf>,
 
@@ -55,16 +57,20 @@ struct Arguments {
     options: Options,
 }
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
+    output::exit_code(run())
+}
+
+fn run() -> Result<()> {
     let arguments = Arguments::parse();
-    let mut input = match &arguments.file {
-        Some(file) => EdgeList::read(file)?,
-        None => EdgeList::generate(
-            arguments.generate.unwrap_or_default() as usize,
-            arguments.seed,
-        ),
+    let (mut input, is_undirected) = match &arguments.file {
+        Some(file) => input::read(file)?,
+        None => {
+            let edges = arguments.generate.unwrap_or_default() as usize;
+            (EdgeList::generate(edges, arguments.seed), false)
+        }
     };
-    if arguments.undirected {
+    if is_undirected || arguments.undirected {
         input.add_reverses();
     }
     let source = match arguments.source {
@@ -80,10 +86,10 @@ fn main() -> Result<()> {
 
     let device = arguments.options.device()?;
     let (vertices, edges) = (input.ids.len(), input.edges.len());
-    println!(
+    outln!(
         "{vertices} vertices and {edges} edges, on {}",
         device.name()
-    );
+    )?;
     // Twice the peak, at which a list is half empty and each vertex has one.
     let heap_size = (16 << 20) + 2 * (8 * edges + 16 * vertices);
     let table = match arguments.age {
@@ -95,7 +101,7 @@ fn main() -> Result<()> {
         }
         None => build_and_search(&arguments, &device, &input, source, heap_size)?,
     };
-    println!("The edges and distances match the CPU's.\n\n{table}");
+    outln!("The edges and distances match the CPU's.\n\n{table}")?;
     Ok(())
 }
 
@@ -122,13 +128,13 @@ fn build_and_search(
         batches(len, batch_len).flat_map(|batch| &input.edges[first_kept(&batch)..batch.end]);
     let expected = Expected::new(kept.copied().collect(), input.ids.len(), source)?;
     let reached = || expected.distances.iter().flatten();
-    println!(
+    outln!(
         "After deleting {} edges, vertex {} reaches {} vertices within {} steps.",
         len - expected.edges.len(),
         input.ids[source as usize],
         reached().count(),
         reached().max().unwrap_or(&0)
-    );
+    )?;
 
     let edges = device.buffer_from(Space::Device, &input.edges)?;
     compare(

@@ -5,10 +5,11 @@ mod counter;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::{ArgGroup, Parser};
-use programs::{Allocator, Options, compare, text};
+use programs::{Allocator, Options, compare, outln, output, text};
 use slabheap::Space;
 use unicode_normalization::UnicodeNormalization;
 
@@ -37,7 +38,11 @@ struct Arguments {
     options: Options,
 }
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
+    output::exit_code(run())
+}
+
+fn run() -> Result<()> {
     let Arguments {
         file,
         generate,
@@ -51,18 +56,18 @@ fn main() -> Result<()> {
     );
     let text = match file {
         // An accent may be stored with its letter or after it.
-        Some(file) => text::read(&file)?.nfc().collect(),
+        Some(file) => text::read(&file)?.nfc().map(as_typed).collect(),
         None => generated(generate.unwrap_or_default(), seed),
     };
     let expected = counted_on_the_cpu(&text);
 
     let device = options.device()?;
     let words: u64 = expected.values().sum();
-    println!(
+    outln!(
         "{words} words, {} different, on {}",
         expected.len(),
         device.name()
-    );
+    )?;
     let on_device = device.buffer_from(Space::Device, text.as_bytes())?;
     let table = compare(
         &options,
@@ -79,10 +84,19 @@ fn main() -> Result<()> {
     let mut commonest: Vec<_> = expected.iter().collect();
     commonest.sort_unstable_by_key(|&(word, count)| (Reverse(count), word));
     for (word, count) in commonest.into_iter().take(top) {
-        println!("{count:>12} {word:?}");
+        outln!("{count:>12} {word:?}")?;
     }
-    println!("The counts match the CPU's.\n\n{table}");
+    outln!("The counts match the CPU's.\n\n{table}")?;
     Ok(())
+}
+
+/// Undoes what word processors make of the marks inside a word.
+fn as_typed(letter: char) -> char {
+    match letter {
+        '\u{2018}' | '\u{2019}' => '\'',
+        '\u{2010}' | '\u{2011}' => '-',
+        _ => letter,
+    }
 }
 
 fn counted_on_the_cpu(text: &str) -> HashMap<String, u64> {
