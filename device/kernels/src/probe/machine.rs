@@ -1,7 +1,6 @@
 //! Thread ids, warp operations, barriers, and ways to get stuck.
 
 use core::hint::black_box;
-use core::sync::atomic::{AtomicU32, Ordering};
 
 use bytemuck::{Pod, Zeroable};
 use slabheap_device::atomic::{Order, Word};
@@ -88,9 +87,12 @@ pub fn panic_in(culprit: u64) {
 /// Counts its calls in a static, and writes the count.
 #[kernel]
 pub unsafe fn count_calls(count: *mut u32) {
-    static CALLS: AtomicU32 = AtomicU32::new(0);
-    // SAFETY: the launch passes a word.
-    unsafe { *count = CALLS.fetch_add(1, Ordering::Relaxed) + 1 };
+    static mut CALLS: u32 = 0;
+    // SAFETY: the launch passes a word, and only one thread runs at a time.
+    unsafe {
+        CALLS += 1;
+        *count = CALLS;
+    }
 }
 
 /// Recurses `depth` times, with a block of `size` bytes at each level unless that is 0.
