@@ -139,6 +139,10 @@ impl Heap {
                 };
                 long = long.without_leader();
             }
+            // A fence acquires only through its own lane's swaps. The barrier hands that on.
+            if warp.lanes().count() > 1 {
+                fence();
+            }
             warp.sync();
         }
         if role != Role::NONE {
@@ -155,7 +159,7 @@ impl Heap {
         unsafe { Self::clear_rows_at(self.word(self.layout.row(page, 0)).as_ptr(), 0, rows, 1) };
     }
 
-    /// Swaps, not stores: with the fence in `release` they acquire every free of the slab.
+    /// Swaps, not stores: with the lane's next fence they acquire every free of these rows.
     ///
     /// # Safety
     /// `first` is the first of that many rows.

@@ -1,0 +1,151 @@
+//! A fence acquires only through its own thread's reads. So each lane that helps to clear a slab's
+//! rows must fence before the barrier that lets the slab's pages be released. loom cannot show this:
+//! its fences also acquire through the reads of other threads.
+
+use std::cell::{Cell, RefCell};
+use std::sync::{Barrier, Mutex};
+use std::thread;
+
+use slabheap::{Device, Simulation};
+use slabheap_device::atomic::{Order, Update};
+use slabheap_device::machine::{self, Access, Collective, Machine, Place};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Step {
+    RelaxedSwap,
+    Fence,
+    Barrier,
+}
+
+thread_local! {
+    static LANE: Cell<u32> = const { Cell::new(0) };
+    static ACTIVE: Cell<u64> = const { Cell::new(1) };
+    static STEPS: RefCell<Vec<Step>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Plays a warp of one or two lanes, each a thread of the host, and notes their steps.
+static MACHINE: Machine = Machine {
+    place,
+    clock: zero,
+    access,
+    fence,
+    pause,
+    active,
+    collective,
+    barrier,
+    shared,
+    exit,
+};
+
+#[test]
+fn every_lane_fences_between_its_swaps_and_the_next_barrier() -> slabheap::Result<()> {
+    machine::install(&MACHINE);
+    let heap = Device::simulated(Simulation::default()).heap(64 << 10)?;
+    // SAFETY: each block is live, and is freed once.
+    let free = |block: usize| unsafe { heap.handle().free(block as *mut u8) };
+    // One slab of eight rows, which is too many for a lane to clear by itself.
+    let mut blocks = Vec::from_iter((0..256).map(|_| heap.handle().malloc(16).addr()));
+    let last = blocks.split_off(254);
+    blocks.into_iter().for_each(free);
+
+    let lanes = thread::scope(|scope| {
+        let lane = |lane: u32| {
+            let block = last[lane as usize];
+            scope.spawn(move || {
+                LANE.set(lane);
+                ACTIVE.set(0b11);
+                free(block);
+                STEPS.take()
+            })
+        };
+        [0, 1].map(lane).map(|lane| lane.join().unwrap())
+    });
+    for steps in lanes {
+        let swap = steps.iter().rposition(|&step| step == Step::RelaxedSwap);
+        let after = &steps[swap.expect("the lane helps") + 1..];
+        assert_eq!(after[..2], [Step::Fence, Step::Barrier], "{steps:?}");
+    }
+    assert_eq!(heap.stats()?.live_blocks, 0);
+    heap.check()
+}
+
+fn note(step: Step) {
+    STEPS.with_borrow_mut(|steps| steps.push(step));
+}
+
+unsafe extern "C-unwind" fn access(address: *mut u64, access: Access, order: Order) -> u64 {
+    static MEMORY: Mutex<()> = Mutex::new(());
+    if let (Access::Update(Update::Swap, _), Order::Relaxed) = (access, order) {
+        note(Step::RelaxedSwap);
+    }
+    let _alone = MEMORY.lock();
+    // SAFETY: the heap passes a valid word, and the lock keeps the other lane off it.
+    let word = unsafe { &mut *address };
+    std::mem::replace(word, access.written(*word).unwrap_or(*word))
+}
+
+extern "C-unwind" fn collective(lanes: u64, operation: Collective) -> u64 {
+    static OFFERS: Mutex<[u64; 2]> = Mutex::new([0; 2]);
+    static BOTH: Barrier = Barrier::new(2);
+    let meet = || (lanes == 0b11).then(|| BOTH.wait());
+    let offer = match operation {
+        Collective::Sync => 0,
+        Collective::Ballot(vote) => vote.into(),
+        Collective::Peers(key) => key,
+        Collective::Shuffle(value, _) => value.into(),
+    };
+    OFFERS.lock().unwrap()[LANE.get() as usize] = offer;
+    meet();
+    let offers = *OFFERS.lock().unwrap();
+    meet();
+    let offering =
+        |value| (u64::from(offers[0] == value) | u64::from(offers[1] == value) << 1) & lanes;
+    match operation {
+        Collective::Sync => {
+            note(Step::Barrier);
+            0
+        }
+        Collective::Ballot(_) => offering(1),
+        Collective::Peers(key) => offering(key),
+        Collective::Shuffle(_, lane) => offers.get(lane as usize).copied().unwrap_or(0),
+    }
+}
+
+extern "C-unwind" fn place() -> Place {
+    Place {
+        thread: (LANE.get(), 0, 0).into(),
+        block: (0, 0, 0).into(),
+        block_dim: 2.into(),
+        grid_dim: 1.into(),
+        lane: LANE.get(),
+        warp_width: 32,
+        warp_slot: 0,
+        multiprocessor: 0,
+    }
+}
+
+extern "C-unwind" fn fence() {
+    note(Step::Fence);
+}
+
+extern "C-unwind" fn active(_: usize) -> u64 {
+    ACTIVE.get()
+}
+
+extern "C-unwind" fn zero() -> u64 {
+    0
+}
+
+extern "C-unwind" fn pause() {}
+
+extern "C-unwind" fn barrier(_: u64) -> u64 {
+    unreachable!("the heap has no block barrier")
+}
+
+extern "C-unwind" fn shared(_: usize, _: usize, _: usize) -> *mut u8 {
+    unreachable!("the heap uses no shared memory")
+}
+
+extern "C-unwind" fn exit() -> ! {
+    unreachable!("the heap ends no thread")
+}
