@@ -23,7 +23,7 @@ impl Dim3 {
     }
 
     #[inline(always)]
-    const fn flat_in(self, extent: Dim3) -> u64 {
+    pub(crate) const fn flat_in(self, extent: Dim3) -> u64 {
         (self.z as u64 * extent.y as u64 + self.y as u64) * extent.x as u64 + self.x as u64
     }
 }

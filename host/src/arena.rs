@@ -2,6 +2,7 @@
 
 use bytemuck::Pod;
 
+use crate::memory::Exclusive;
 use crate::{Arg, Buffer, Device, Error, MemoryUse, Result, Space};
 
 /// Blocks packed from a base with no headers, and freed all at once. Pass `&arena` to a kernel
@@ -42,7 +43,7 @@ impl Arena {
     /// An arena in `memory`, which is device or managed memory. The last aligned 8 bytes hold its
     /// count of bytes in use.
     pub fn over(memory: Buffer<u8>) -> Result<Self> {
-        memory.check_fit_for_atomics()?;
+        memory.dedicate_to_allocator()?;
         let skew = memory.address() as usize % WORD;
         let size = ((skew + memory.len()) / WORD * WORD).saturating_sub(skew + WORD);
         if size == 0 {
@@ -50,8 +51,9 @@ impl Arena {
                 "an arena needs room for at least one byte",
             ));
         }
-        let mut arena = Self { memory, size };
-        arena.reset()?;
+        let arena = Self { memory, size };
+        // SAFETY: the memory is owned here.
+        unsafe { arena.set_used(&arena.memory.exclusive()?, 0) }?;
         Ok(arena)
     }
 
@@ -85,26 +87,27 @@ impl Arena {
 
     /// Bytes from the base to the end of the last block.
     pub fn used(&self) -> Result<usize> {
-        let mut used = [0; WORD];
-        self.memory.slice(self.count())?.read(&mut used)?;
-        Ok(u64::from_ne_bytes(used) as usize)
+        self.memory
+            .exclusively(|held| Ok(self.used_in(held)? as usize))
     }
 
-    /// The address of a new block, where a kernel's `alloc` would give one.
+    /// The address of a new block, where a kernel's `alloc` would give one. A kernel's failure is
+    /// left for the next synchronisation.
     pub fn alloc(&mut self, size: usize, align: usize) -> Result<Option<u64>> {
-        let Some(start) = self
-            .handle()
-            .place(self.used()? as u64, size as u64, align as u64)
-        else {
+        let (held, size) = (self.memory.exclusive()?, size as u64);
+        let Some(start) = (self.handle()).place(self.used_in(&held)?, size, align as u64) else {
             return Ok(None);
         };
-        self.set_used(start + size as u64)?;
+        // SAFETY: `self` is borrowed mutably.
+        unsafe { self.set_used(&held, start + size) }?;
         Ok(Some(self.base() + start))
     }
 
-    /// Frees every block. Their bytes stay as they are.
+    /// Frees every block. Their bytes stay as they are. If this returns a kernel's failure, the
+    /// arena has been reset all the same.
     pub fn reset(&mut self) -> Result<()> {
-        self.set_used(0)
+        // SAFETY: `self` is borrowed mutably.
+        (self.memory).exclusively(|held| unsafe { self.set_used(held, 0) })
     }
 
     /// Copies out `len` values at `address`.
@@ -119,10 +122,15 @@ impl Arena {
         start..start + WORD
     }
 
-    fn set_used(&mut self, used: u64) -> Result<()> {
-        self.memory
-            .slice_mut(self.count())?
-            .write(&used.to_ne_bytes())
+    fn used_in(&self, held: &Exclusive) -> Result<u64> {
+        Ok(held.read(self.count())?[0])
+    }
+
+    /// # Safety
+    /// No host slice is borrowed from the memory.
+    unsafe fn set_used(&self, held: &Exclusive, used: u64) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { held.write(self.count().start, &[used]) }
     }
 }
 

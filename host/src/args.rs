@@ -10,7 +10,7 @@ use crate::{Elements, Holder, HolderMut, MemoryUse};
 /// A value that can be passed for a kernel parameter of type `P`.
 ///
 /// Plain values and raw pointers pass as themselves. A buffer or slice passes as `*const T`, `&T`
-/// or `&[T]` by `&`, and as `*mut T` by `&mut`.
+/// or `&[T]` by `&`, and as `*mut T` by `&mut`. A launch refuses an empty one, or null, for a `&T`.
 ///
 /// A type that wraps a buffer implements this to pass a handle:
 ///
@@ -40,6 +40,11 @@ pub trait Arg<P> {
     fn memory(&self) -> Option<MemoryUse<'_>> {
         None
     }
+
+    /// Whether it is a buffer or slice without elements.
+    fn is_empty_buffer(&self) -> bool {
+        false
+    }
 }
 
 impl<P: Copy> Arg<P> for P {
@@ -55,6 +60,10 @@ impl<T: Pod, H: Holder> Arg<*const T> for &Elements<T, H> {
 
     fn memory(&self) -> Option<MemoryUse<'_>> {
         Some(self.shared_use())
+    }
+
+    fn is_empty_buffer(&self) -> bool {
+        self.is_empty()
     }
 }
 
@@ -97,6 +106,11 @@ pub trait Args<P> {
 
     /// The memory behind the arguments.
     fn memory(&self) -> impl Iterator<Item = MemoryUse<'_>> + Clone;
+
+    /// A bit for each argument that [is an empty buffer](Arg::is_empty_buffer).
+    fn empty_buffers(&self) -> u16 {
+        0
+    }
 }
 
 /// Implements both traits for a tuple, and for each shorter one.
@@ -117,6 +131,10 @@ macro_rules! tuples {
             fn memory(&self) -> impl Iterator<Item = MemoryUse<'_>> + Clone {
                 let uses: [Option<MemoryUse<'_>>; _] = [$(self.$index.memory()),*];
                 uses.into_iter().flatten()
+            }
+
+            fn empty_buffers(&self) -> u16 {
+                0 $(| u16::from(self.$index.is_empty_buffer()) << $index)*
             }
         }
 

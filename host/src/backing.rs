@@ -8,7 +8,8 @@ use crate::{Buffer, Coherence, Error, Result, Space};
 
 impl Buffer<u8> {
     /// Refuses host memory and fine-grained memory, where a GPU's atomics are slow or silently fail.
-    pub(crate) fn check_fit_for_atomics(&self) -> Result<()> {
+    /// Other memory gets a gate, and is this device's alone from now on.
+    pub(crate) fn dedicate_to_allocator(&self) -> Result<()> {
         if self.space().is_host() {
             return Err(Error::Unsupported(
                 "a heap or arena must lie in device or managed memory",
@@ -21,6 +22,7 @@ impl Buffer<u8> {
                 "a heap or arena cannot lie in fine-grained memory",
             ));
         }
+        self.add_gate();
         Ok(())
     }
 

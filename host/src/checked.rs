@@ -7,6 +7,7 @@ use bytemuck::Zeroable;
 use parking_lot::Mutex;
 use slabheap_device::checked::{Finding, Header, Ledger, MisuseKind, Origin};
 
+use crate::heap::Snapshot;
 use crate::{Buffer, Device, Error, Heap, Image, Misuse, Module, Result, Site, Space};
 
 /// A [`Heap`] whose collections have guard bytes, poison and delayed reuse.
@@ -33,19 +34,18 @@ pub(crate) struct Checks {
     pub ledger: Buffer<Ledger>,
     /// The kernels that were launched. A kernel's number is its index plus one.
     kernels: Mutex<Vec<&'static str>>,
-    /// Held while a launch is queued, so that two host threads' launches are ordered too.
-    pub turn: Mutex<()>,
 }
 
 impl Device {
     /// A checked heap of `size` bytes. Each block takes at least 112 more than it asks for.
     pub fn checked_heap(&self, size: usize) -> Result<CheckedHeap> {
+        let ledger = self.buffer(Space::Device, 1)?;
+        ledger.add_gate();
         Ok(CheckedHeap {
             heap: self.heap(size)?,
             checks: Arc::new(Checks {
-                ledger: self.buffer(Space::Device, 1)?,
+                ledger,
                 kernels: Mutex::default(),
-                turn: Mutex::default(),
             }),
         })
     }
@@ -60,20 +60,20 @@ impl CheckedHeap {
 
     /// Verifies the heap's metadata, the guards of live blocks and the poison of freed ones.
     pub fn check(&self) -> Result<()> {
-        self.inspect(|kind| kind != MisuseKind::Leak)
+        (self.heap).inspect(|snapshot| self.audit(snapshot, |kind| kind != MisuseKind::Leak))
     }
 
     /// As [`check`](Self::check), and each live block is a leak.
     pub fn check_empty(&self) -> Result<()> {
-        self.inspect(|_| true)
+        self.heap.inspect(|snapshot| self.audit(snapshot, |_| true))
     }
 
-    fn inspect(&self, counts: impl Fn(MisuseKind) -> bool) -> Result<()> {
-        self.heap.check()?;
+    fn audit(&self, snapshot: &Snapshot, counts: impl Fn(MisuseKind) -> bool) -> Result<()> {
+        snapshot.check()?;
         let mut found = Vec::new();
-        for block in self.heap.live_blocks()? {
+        for block in snapshot.live_blocks()? {
             // SAFETY: of a block with a header, only the checker's marks are looked at.
-            let words = unsafe { self.heap.read(block.address, block.size as usize / 8) }?;
+            let words = unsafe { snapshot.contents(block) }?;
             let finding = match Header::of(&words) {
                 Some(header) => (header.damage(&words))
                     .or(header.is_live().then_some(MisuseKind::Leak))

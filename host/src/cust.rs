@@ -61,7 +61,7 @@ impl Device {
             return self.buffer(Space::Device, 0);
         }
         // cust's fills and copies may still be running on the null stream, which ours ignore.
-        self.synchronize()?;
+        self.finish()?;
         // SAFETY: the buffer is initialised and idle, and it alone owns the memory.
         unsafe { self.buffer_from_raw(buffer.as_device_ptr().as_raw(), buffer.len(), buffer) }
     }

@@ -37,8 +37,9 @@ struct Shared {
     index: usize,
     properties: Properties,
     default_queue: Arc<Queue>,
+    side_queue: Arc<Queue>,
     allocators: Allocators,
-    reports: Reports,
+    reports: Arc<Reports>,
     driver: Arc<dyn Driver>,
 }
 
@@ -122,8 +123,9 @@ impl Device {
             backend,
             index,
             default_queue: Queue::new(&driver)?,
+            side_queue: Queue::new(&driver)?,
             allocators: Allocators::new(&driver, properties.capabilities),
-            reports: Reports::default(),
+            reports: Arc::default(),
             properties,
             driver,
         })))
@@ -186,9 +188,15 @@ impl Device {
         self.driver().memory_info()
     }
 
-    /// Waits for the work on all its streams, and returns the first failure of a kernel.
+    /// Waits for the work on all its streams, and returns the oldest failure of a kernel.
     pub fn synchronize(&self) -> Result<()> {
-        self.after_waiting(self.driver().synchronize())
+        self.finish()?;
+        self.collect_reports()
+    }
+
+    /// Waits for the work on all its streams, and collects no reports.
+    pub(crate) fn finish(&self) -> Result<()> {
+        self.explain(self.driver().synchronize())
     }
 
     /// On the CPU back end, the [seed](Simulation::seed) that replays its launches.
@@ -219,8 +227,13 @@ impl Device {
         &self.0.default_queue
     }
 
+    /// For this crate's own short transfers, which must not queue behind a kernel.
+    pub(crate) fn side_queue(&self) -> &Arc<Queue> {
+        &self.0.side_queue
+    }
+
     #[inline]
-    pub(crate) fn reports(&self) -> &Reports {
+    pub(crate) fn reports(&self) -> &Arc<Reports> {
         &self.0.reports
     }
 

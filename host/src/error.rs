@@ -67,13 +67,22 @@ pub enum Error {
     #[error("the module has no kernel named `{0}`")]
     NoSuchKernel(&'static str),
 
-    /// A launch's grid or block is empty or past a limit.
+    /// A launch's block is empty, or its grid or block is past a limit.
     #[error("cannot launch `{kernel}` with {found} {what}: the device takes 1 to {limit}")]
     BadGrid {
         kernel: &'static str,
         what: &'static str,
         found: u64,
         limit: u32,
+    },
+
+    /// An empty buffer or a null pointer was passed for a `&T`. Positions count from 1.
+    #[error(
+        "cannot launch `{kernel}`: its parameter {position} is a reference, and the argument is empty or null"
+    )]
+    EmptyReference {
+        kernel: &'static str,
+        position: usize,
     },
 
     /// An image and this crate disagree on the versions of the heap's layout and of the runtime.
@@ -86,7 +95,7 @@ pub enum Error {
     #[error("a checked heap needs kernels built with the `checked` feature of slabheap-device")]
     UncheckedImage,
 
-    /// A kernel's thread panicked, ran out of memory or found a misused block.
+    /// A kernel's thread panicked, ran out of memory, made a bad free or found a misused block.
     #[error(transparent)]
     Kernel(Box<Failure>),
 
@@ -148,7 +157,7 @@ pub enum Error {
         bounds: Range<u64>,
     },
 
-    /// A kernel freed something that was no live block. The heap is intact.
+    /// A heap was inspected that has a bad free on record. It is intact.
     #[error(
         "a kernel freed {address:#x}, which is not a live block of the heap (bad frees: {count})"
     )]

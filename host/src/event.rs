@@ -66,7 +66,8 @@ impl Event {
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: the event lives as long as `self`.
         let waited = unsafe { self.device.driver().synchronize_event(self.handle) };
-        self.device.after_waiting(waited)
+        self.device.explain(waited)?;
+        self.device.collect_reports()
     }
 
     /// Waits for both events, and gives the device's time between them: zero if `start` came later.

@@ -42,9 +42,11 @@ impl Heap {
         let queue = stream.live_queue("another library's launch")?;
         let used = Arg::<slabheap_device::Heap>::memory(&self).expect("a heap has memory");
         stream.check_device(used.allocation.device(), "heap")?;
-        used.order_before(queue)?;
-        let outcome = launch(self.handle());
-        used.note(queue, queue.issue_ticket());
-        Ok(outcome)
+        used.lend(|| {
+            used.order_before(queue)?;
+            let outcome = launch(self.handle());
+            used.note(queue, queue.issue_ticket());
+            Ok(outcome)
+        })
     }
 }

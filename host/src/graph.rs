@@ -37,7 +37,8 @@ pub(crate) struct Recording {
     steps: Vec<Box<Work>>,
     /// Each allocation once, with the strongest access of any step.
     memory: Vec<(Arc<Allocation>, Access)>,
-    pub reporters: Vec<Reporter>,
+    /// Each once, since every replay goes through them all.
+    reporters: Vec<Reporter>,
 }
 
 impl Recording {
@@ -54,6 +55,14 @@ impl Recording {
             }
         }
     }
+
+    pub fn add_reporters(&mut self, reporters: &[Reporter]) {
+        for reporter in reporters {
+            if !self.reporters.contains(reporter) {
+                self.reporters.push(reporter.clone());
+            }
+        }
+    }
 }
 
 impl Stream {
@@ -65,7 +74,10 @@ impl Stream {
         let mut capturing = Stream::over(&self.device, self.queue.clone());
         capturing.recording = Some(Mutex::default());
         work(&capturing)?;
-        let recording = capturing.recording.unwrap_or_default().into_inner();
+        let mut recording = capturing.recording.unwrap_or_default().into_inner();
+        // All replays take their locks in one order.
+        (recording.memory).sort_by_key(|(allocation, _)| Arc::as_ptr(allocation));
+        (recording.reporters).sort_by_key(|reporter| Arc::as_ptr(&reporter.monitor));
         let compiled = self.device.driver().create_graph(&recording.steps)?;
         Ok(Graph {
             device: self.device.clone(),
@@ -91,16 +103,18 @@ impl Graph {
             access: *access,
         });
         let (compiled, recording) = (self.compiled.clone(), self.recording.clone());
-        stream.watch(&self.recording.reporters, || {
-            stream.submit(uses, move |driver, queue| match &compiled {
+        stream.submit_kernels(
+            &self.recording.reporters,
+            uses,
+            move |driver, queue| match &compiled {
                 // SAFETY: the stream is live, so this runs at once, while `self` owns the graph.
                 Some(graph) => unsafe { driver.launch_graph(queue, *graph.lock()) },
                 None => recording
                     .steps
                     .iter()
                     .try_for_each(|step| step(driver, queue)),
-            })
-        })
+            },
+        )
     }
 }
 

@@ -14,7 +14,8 @@ use crate::{Error, Result};
 /// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Grid {
-    /// The blocks of the grid: at most 2^31 - 1 in x, and 65,535 in y and z.
+    /// The blocks of the grid: at most 2^31 - 1 in x, and 65,535 in y and z. With none, a launch
+    /// does nothing and succeeds.
     pub blocks: Dim3,
     /// The threads of a block: at most 1,024 in all, and 64 in z.
     pub threads: Dim3,
@@ -42,6 +43,12 @@ impl Grid {
     }
 
     #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        let Dim3 { x, y, z } = self.blocks;
+        x == 0 || y == 0 || z == 0
+    }
+
+    #[inline]
     pub(crate) fn check(&self, kernel: &'static str, max_block_size: u32) -> Result<()> {
         let check = |what, found: u64, limit: u32| match (1..=limit.into()).contains(&found) {
             true => Ok(()),
@@ -53,9 +60,9 @@ impl Grid {
             }),
         };
         let Self { blocks, threads } = *self;
-        check("blocks in x", blocks.x.into(), i32::MAX as u32)?;
-        check("blocks in y", blocks.y.into(), 65_535)?;
-        check("blocks in z", blocks.z.into(), 65_535)?;
+        check("blocks in x", blocks.x.max(1).into(), i32::MAX as u32)?;
+        check("blocks in y", blocks.y.max(1).into(), 65_535)?;
+        check("blocks in z", blocks.z.max(1).into(), 65_535)?;
         check("threads a block in x", threads.x.into(), max_block_size)?;
         check("threads a block in y", threads.y.into(), max_block_size)?;
         check("threads a block in z", threads.z.into(), 64)?;

@@ -8,7 +8,7 @@ use slabheap_device::Signature;
 
 use crate::driver::{Handle, Unit};
 use crate::report::Reporter;
-use crate::{Args, Grid, Module, Params, Result, Stream};
+use crate::{Args, Error, Grid, Module, Params, Result, Stream};
 
 /// A kernel of a [`Module`], whose parameters are the tuple `P`.
 #[derive(Clone, Debug)]
@@ -17,6 +17,8 @@ pub struct Kernel<P> {
     pub(crate) handle: Handle,
     reporter: Reporter,
     max_block_size: u32,
+    /// A bit for each parameter that is a `&T`.
+    references: u16,
     params: PhantomData<fn(P)>,
 }
 
@@ -32,9 +34,10 @@ impl Module {
             handle,
             reporter: Reporter {
                 kernel: name,
-                mailbox: self.0.mailbox.clone(),
+                monitor: self.0.monitor.clone(),
             },
             max_block_size,
+            references: signature.references(),
             params: PhantomData,
         })
     }
@@ -86,18 +89,28 @@ impl<P: Params> Kernel<P> {
             .chain(home.map(|it| it.uses()).into_iter().flatten());
         uses.clone()
             .try_for_each(|used| used.allocation.check_reachable_from(&stream.device))?;
+        if grid.is_empty() {
+            return Ok(());
+        }
+
+        let params = args.params();
+        if self.references != 0 {
+            // SAFETY: the caller's contract.
+            unsafe { self.check_references(&params, args.empty_buffers()) }?;
+        }
 
         let launch = Launch {
             _slack: MaybeUninit::uninit(),
             _module: stream.recording.is_some().then(|| self.module.clone()),
             kernel: self.handle,
-            params: args.params(),
+            params,
         };
         let checks = home.and_then(|home| home.checks.as_deref());
         let signature = checks.map(|it| (it.ledger.address(), Unit::Word(it.number(name))));
-        let _turn = checks.map(|checks| checks.turn.lock());
-        stream.watch(slice::from_ref(&self.reporter), || {
-            stream.submit(uses, move |driver, queue| {
+        stream.submit_kernels(
+            slice::from_ref(&self.reporter),
+            uses,
+            move |driver, queue| {
                 let Launch { kernel, params, .. } = launch.get();
                 // SAFETY: the caller's contract. The module, its heap and the arguments' buffers
                 // are kept alive, and a ledger starts with the kernel's number.
@@ -107,8 +120,26 @@ impl<P: Params> Kernel<P> {
                     }
                     driver.launch(queue, *kernel, grid, params.pointers().as_ref().as_ptr())
                 }
-            })
-        })
+            },
+        )
+    }
+
+    /// Refuses a `&T` that would refer to nothing.
+    ///
+    /// # Safety
+    /// The signature is the kernel's own, so that each of its references is passed as a pointer.
+    unsafe fn check_references(&self, params: &P, empty_buffers: u16) -> Result<()> {
+        for (index, pointer) in params.pointers().as_ref().iter().enumerate() {
+            // SAFETY: the caller's contract.
+            let is_null = || unsafe { *pointer.cast::<*const u8>() }.is_null();
+            if self.references >> index & 1 == 1 && (empty_buffers >> index & 1 == 1 || is_null()) {
+                return Err(Error::EmptyReference {
+                    kernel: self.reporter.kernel,
+                    position: index + 1,
+                });
+            }
+        }
+        Ok(())
     }
 }
 

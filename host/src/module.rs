@@ -8,7 +8,7 @@ use slabheap_device::runtime::{BINDING_SYMBOL, Binding, Stamp};
 
 use crate::checked::Checks;
 use crate::driver::{Driver, Handle};
-use crate::report::Mailbox;
+use crate::report::Monitor;
 use crate::{Device, Error, Heap, Image, Result};
 
 /// An [`Image`] loaded on a device. It stays loaded while any of its kernels is held or running.
@@ -20,7 +20,7 @@ pub struct Module(pub(crate) Arc<Loaded>);
 pub(crate) struct Loaded {
     device: Device,
     pub code: Code,
-    pub mailbox: Arc<Mailbox>,
+    pub monitor: Arc<Monitor>,
     pub home: Option<Arc<Home>>,
 }
 
@@ -57,7 +57,11 @@ impl Module {
 
         let mut stamp = Stamp::zeroed();
         // SAFETY: in every version, the binding starts with a stamp.
-        unsafe { device.copy_aside(&raw mut stamp as u64, variable, size_of::<Stamp>()) }?;
+        unsafe {
+            device
+                .side_queue()
+                .copy(&raw mut stamp as u64, variable, size_of::<Stamp>())
+        }?;
         let version = |stamp: Stamp| [stamp.layout, stamp.runtime];
         if version(stamp) != version(Stamp::OWN) {
             return Err(Error::VersionMismatch {
@@ -67,11 +71,11 @@ impl Module {
         }
 
         let home = home.map(Arc::new);
-        let mailbox = Arc::new(Mailbox::new(device, home.as_ref())?);
+        let monitor = Arc::new(Monitor::new(device, home.as_ref())?);
         let mut binding = Binding {
             stamp,
-            mailbox: mailbox.address(),
-            doorbell: mailbox.doorbell_address(),
+            mailbox: monitor.mailbox.address(),
+            doorbell: monitor.mailbox.doorbell_address(),
             ..Binding::UNBOUND
         };
         if let Some(home) = &home {
@@ -84,11 +88,15 @@ impl Module {
             }
         }
         // SAFETY: the versions agree, so the variable is a `Binding`, and no kernel has run.
-        unsafe { device.copy_aside(variable, &raw const binding as u64, size_of::<Binding>()) }?;
+        unsafe {
+            device
+                .side_queue()
+                .copy(variable, &raw const binding as u64, size_of::<Binding>())
+        }?;
         Ok(Self(Arc::new(Loaded {
             device: device.clone(),
             code,
-            mailbox,
+            monitor,
             home,
         })))
     }
@@ -102,7 +110,7 @@ impl Module {
     /// Hands what its kernels print to `receiver`, in place of standard output. That is called
     /// during a synchronisation.
     pub fn on_output(&self, receiver: impl Fn(&str) + Send + Sync + 'static) {
-        *self.0.mailbox.receiver.lock() = Arc::new(receiver);
+        *self.0.monitor.receiver.lock() = Arc::new(receiver);
     }
 
     /// Waits for the device, then passes on this module's output and reports its failures.
@@ -110,22 +118,19 @@ impl Module {
     /// Any synchronisation does that for the launches that this crate makes. This is for kernels
     /// that were launched through their [raw handles](crate::Kernel::as_raw).
     pub fn collect_reports(&self) -> Result<()> {
-        self.0.read_mailbox()?;
-        self.device().collect_reports()
-    }
-}
-
-impl Loaded {
-    fn read_mailbox(&self) -> Result<()> {
-        self.device.explain(self.device.driver().synchronize())?;
-        self.device.read_mailbox(&self.mailbox)
+        let device = self.device();
+        device.finish()?;
+        device.explain(self.0.monitor.collect(device.reports()))?;
+        device.collect_reports()
     }
 }
 
 impl Drop for Loaded {
     fn drop(&mut self) {
         // While the heap can still be described. A failure is kept for the next synchronisation.
-        let _ = self.read_mailbox();
+        if self.device.finish().is_ok() {
+            let _ = self.monitor.collect(self.device.reports());
+        }
     }
 }
 

@@ -6,9 +6,14 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use crate::Result;
 use crate::driver::{Driver, Handle};
+
+/// How long to wait for kernels that the caller did not ask to wait for. One may be persistent.
+pub(crate) const PATIENCE: Duration = Duration::from_millis(250);
 
 pub(crate) struct Queue {
     pub driver: Arc<dyn Driver>,
@@ -22,6 +27,20 @@ pub(crate) struct Queue {
 /// The number of a piece of work on its queue.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Ticket(u64);
+
+impl Ticket {
+    /// Stands for work that is known to be done.
+    pub const DONE: Self = Self(0);
+}
+
+/// Passes the time between two polls, or says that `deadline` has come.
+pub(crate) fn pause_before(deadline: Instant) -> bool {
+    let has_time = Instant::now() < deadline;
+    if has_time {
+        thread::sleep(Duration::from_micros(10));
+    }
+    has_time
+}
 
 impl Queue {
     pub fn new(driver: &Arc<dyn Driver>) -> Result<Arc<Self>> {
@@ -48,6 +67,12 @@ impl Queue {
         Ticket(self.issued.fetch_add(1, AcqRel) + 1)
     }
 
+    /// The number of the latest work.
+    #[inline]
+    pub fn last_ticket(&self) -> Ticket {
+        Ticket(self.issued.load(Acquire))
+    }
+
     /// Whether a synchronisation has shown the work to be done.
     #[inline]
     pub fn is_known_done(&self, ticket: Ticket) -> bool {
@@ -58,6 +83,40 @@ impl Queue {
     pub fn is_idle(&self) -> Result<bool> {
         // SAFETY: the stream lives as long as `self`.
         unsafe { self.driver.stream_is_idle(self.handle) }
+    }
+
+    /// Whether the work can be shown to be done without waiting.
+    #[inline]
+    pub fn is_done(&self, ticket: Ticket) -> bool {
+        self.is_known_done(ticket) || self.is_idle().unwrap_or(false)
+    }
+
+    /// Waits for the work so far until `deadline`, and says whether it is done.
+    pub fn drains_by(&self, deadline: Instant) -> bool {
+        // The CPU back end runs transfers only when they are waited for.
+        if self.driver.vendor_context().is_none() {
+            return self.synchronize().is_ok();
+        }
+        let ticket = self.last_ticket();
+        while !self.is_done(ticket) {
+            if !pause_before(deadline) {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Copies, and waits for the copy.
+    ///
+    /// # Safety
+    /// Both ranges are allocated, and free of conflicting use.
+    pub unsafe fn copy(&self, to: u64, from: u64, bytes: usize) -> Result<()> {
+        if bytes == 0 {
+            return Ok(());
+        }
+        // SAFETY: the caller's contract, and the copy is done before this returns.
+        unsafe { self.driver.copy(self.handle, to, from, bytes) }?;
+        self.synchronize()
     }
 
     pub fn synchronize(&self) -> Result<()> {

@@ -7,7 +7,9 @@ use parking_lot::Mutex;
 
 use crate::driver::{Driver, Handle};
 use crate::graph::Recording;
+use crate::memory::through_gates;
 use crate::queue::Queue;
+use crate::report::Reporter;
 use crate::{Device, Error, MemoryUse, Result};
 
 /// Work that a device does in order, while the host and other streams go on.
@@ -50,10 +52,16 @@ impl Stream {
     }
 
     /// Waits for all its work. Like every wait for the device, this passes on what kernels have
-    /// printed and returns the first of their failures.
+    /// printed and returns the oldest of their failures.
     pub fn synchronize(&self) -> Result<()> {
-        let waited = self.live_queue("a synchronisation")?.synchronize();
-        self.device.after_waiting(waited)
+        self.finish()?;
+        self.device.collect_reports()
+    }
+
+    /// Waits for all its work, and collects no reports.
+    #[inline]
+    pub(crate) fn finish(&self) -> Result<()> {
+        (self.device).explain(self.live_queue("a synchronisation")?.synchronize())
     }
 
     /// Whether all its work is done. If it is, this counts as a synchronisation.
@@ -81,6 +89,24 @@ impl Stream {
         } else {
             Err(Error::WrongDevice(object))
         }
+    }
+
+    /// [`submit`](Self::submit) for work that runs the kernels of `reporters`.
+    #[inline]
+    pub(crate) fn submit_kernels<'a>(
+        &self,
+        reporters: &[Reporter],
+        uses: impl Iterator<Item = MemoryUse<'a>> + Clone,
+        work: impl Fn(&dyn Driver, Handle) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<()> {
+        if let Some(recording) = &self.recording {
+            self.submit(uses, work)?;
+            recording.lock().add_reporters(reporters);
+            return Ok(());
+        }
+        self.watch(reporters, || {
+            through_gates(uses.clone(), || self.submit(uses, work))
+        })
     }
 
     /// Queues `work` after all earlier work that conflicts with its `uses`, or captures it.

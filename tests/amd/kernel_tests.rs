@@ -26,6 +26,8 @@ fn kernel_tests_pass(bench: &Bench) -> Result<()> {
     let stand_in = StandIn::new(bench)?;
     for program in programs {
         let output = (shell.cmd(program).envs(stand_in.variables.clone()))
+            // The stand-in takes no other call while a kernel runs.
+            .args(["--skip", "persistent::"])
             .env("SLABHEAP_BACKEND", "hip")
             .env("SLABHEAP_TARGETS", bench.target.name)
             .ignore_status()

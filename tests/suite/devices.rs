@@ -1,23 +1,26 @@
 //! Devices, modules and launches: what they refuse, and what they leave alone.
 
-use std::thread;
+use std::{mem, thread};
 
 use anyhow::{Result, ensure};
 use slabheap::raw::Handle;
 use slabheap::{
-    Advice, Backend, Capabilities, Device, Error, Grid, Image, Location, Pool, PoolUsage,
-    Signature, Simulation, Space,
+    Advice, Arena, Backend, Capabilities, Device, Error, Grid, Heap, Image, Location, Pool,
+    PoolUsage, Signature, Simulation, Space,
 };
 use slabheap_device::write::Pattern;
 
-use super::fixture::{Kernels, all_devices, ensure_written};
+use super::fixture::{Kernels, all_devices, ensure_written, need_managed_memory};
+use super::probe::{MIB, Probe, malloc};
 use super::{Case, KERNELS, skip};
 
 pub const CASES: &[Case] = cases![
     bad_grids_are_refused,
+    a_grid_without_blocks_launches_nothing,
     bad_images_and_names_are_refused,
     kernels_refuse_memory_out_of_reach,
     copies_cross_devices_and_kernels_do_not,
+    a_managed_heap_or_arena_serves_one_device,
     back_ends_do_not_mix,
     any_thread_works_and_keeps_its_context,
     missing_features_fall_back_or_say_so,
@@ -33,7 +36,8 @@ fn bad_grids_are_refused(device: &Device) -> Result<()> {
             .launch(&stream, grid, (&mut word, 1, Pattern::value(3)))
     };
     for grid in [
-        Grid::new(0, 1),
+        Grid::covering(0, 0),
+        Grid::covering(0, 1025),
         Grid::new(1, (1, 0)),
         Grid::new(1, 1025),
         Grid::new(1, (32, 33)),
@@ -53,6 +57,23 @@ fn bad_grids_are_refused(device: &Device) -> Result<()> {
     }
     launch(Grid::new((2, 2, 2), (2, 2, 64)))?;
     ensure_eq!(word.to_vec()?, [3]);
+    Ok(())
+}
+
+fn a_grid_without_blocks_launches_nothing(device: &Device) -> Result<()> {
+    let (kernels, stream) = (Kernels::load(device)?, device.stream()?);
+    let mut word = device.buffer(Space::Device, 1)?;
+    for grid in [Grid::covering(0, 256), Grid::new((4, 0), 32)] {
+        // SAFETY: the kernel writes at most the one word.
+        let mut launch = |stream: &_| unsafe {
+            (kernels.fill).launch(stream, grid, (&mut word, 1, Pattern::value(3)))
+        };
+        launch(&stream)?;
+        let graph = stream.capture(launch)?;
+        // SAFETY: as above, and nothing else uses the word.
+        unsafe { graph.launch(&stream) }?;
+        ensure_eq!(word.to_vec()?, [0]);
+    }
     Ok(())
 }
 
@@ -124,6 +145,27 @@ fn copies_cross_devices_and_kernels_do_not(device: &Device) -> Result<()> {
         Error::WrongDevice("kernel")
     );
     ensure_refused!(here.record(&second.event()?), Error::WrongDevice("event"));
+    Ok(())
+}
+
+fn a_managed_heap_or_arena_serves_one_device(device: &Device) -> Result<()> {
+    let [first, second, ..] = &all_devices(device)?[..] else {
+        return skip("needs a second GPU");
+    };
+    need_managed_memory(device)?;
+    let managed = |device: &Device| device.buffer(Space::Managed, MIB as usize);
+    let mut probe = Probe::on(second, Heap::over(managed(second)?)?)?;
+    probe.arena = Arena::over(managed(second)?)?;
+    probe.expect_only(vec![probe.call(malloc(16))?])?;
+
+    let refusal = |probe: &Probe| match probe.call(malloc(16)).map_err(anyhow::Error::downcast) {
+        Err(Ok(Error::WrongDevice(object))) => Some(object),
+        _ => None,
+    };
+    let own = mem::replace(&mut probe.heap, Heap::over(managed(first)?)?);
+    ensure_eq!(refusal(&probe), Some("heap or arena"));
+    (probe.heap, probe.arena) = (own, Arena::over(managed(first)?)?);
+    ensure_eq!(refusal(&probe), Some("heap or arena"));
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! What each of the heap's functions promises.
 
 use anyhow::{Result, ensure};
-use slabheap::{Device, Error, Grid, Heap, Space};
+use slabheap::{Cause, Device, Error, Grid, Heap, Space};
 use slabheap_device::layout::{Class, Placement, control};
 use slabheap_kernels::probe::calls::Call;
 
@@ -128,9 +128,20 @@ fn zeroed_blocks_are_zero_in_dirty_memory(device: &Device) -> Result<()> {
     Ok(())
 }
 
-fn expect_bad_frees(probe: &mut Probe, block: u64, expected: u64) -> Result<()> {
+/// Makes the `calls`, which free `block` once too often, and checks both reports of that.
+fn expect_bad_free(probe: &mut Probe, calls: &[Call], block: u64) -> Result<()> {
+    let (grid, heap) = (Grid::covering(calls.len() as u64, probe.block), &probe.heap);
+    let outcome = probe.launch_calls(grid, heap, calls)?;
+    ensure_refused!(
+        probe.device.synchronize(),
+        Error::Kernel(ref failure) if failure.failed_threads == 1
+            && matches!(failure.cause, Cause::BadFree { address } if address == block)
+    );
+    if calls[0].function == Call::REALLOC {
+        ensure_eq!(outcome.to_vec()?[0].block, 0);
+    }
     match probe.heap.check() {
-        Err(error @ Error::BadFree { address, count }) if (address, count) == (block, expected) => {
+        Err(error @ Error::BadFree { address, count: 1 }) if address == block => {
             ensure!(error.to_string().contains(&format!("{block:#x}")), error);
         }
         other => anyhow::bail!("freeing {block:#x} gave {other:?}"),
@@ -166,8 +177,7 @@ fn bad_frees_are_reported_and_harmless(device: &Device) -> Result<()> {
         .chain(outside)
     {
         for call in [free(block), realloc(block, 10)] {
-            assert_eq!(probe.call(call)?, 0);
-            expect_bad_frees(&mut probe, block, 1)?;
+            expect_bad_free(&mut probe, &[call], block)?;
         }
     }
     probe.expect_only(vec![small, wide, large])
@@ -180,8 +190,8 @@ fn two_lanes_freeing_one_block_are_caught(device: &Device) -> Result<()> {
         for twin in [8, 30, 40] {
             let mut twice = probe.malloc_all(size, 40)?;
             twice.insert(twin, twice[7]);
-            probe.free_all(&twice)?;
-            expect_bad_frees(&mut probe, twice[7], 1)?;
+            let calls: Vec<_> = twice.iter().copied().map(free).collect();
+            expect_bad_free(&mut probe, &calls, twice[7])?;
         }
         probe.expect_only(blocks)?;
     }

@@ -98,6 +98,11 @@ impl Probe {
     }
 
     pub fn call_in(&self, grid: Grid, other: &Heap, calls: &[Call]) -> Result<Vec<Call>> {
+        Ok(self.launch_calls(grid, other, calls)?.to_vec()?)
+    }
+
+    /// Queues the calls, and returns the buffer that gets their results.
+    pub fn launch_calls(&self, grid: Grid, other: &Heap, calls: &[Call]) -> Result<Buffer<Call>> {
         let mut buffer = self.device.buffer_from(Space::Device, calls)?;
         let arguments = (
             &self.heap,
@@ -112,7 +117,7 @@ impl Probe {
                 .kernel(make_calls)?
                 .launch(&self.device.default_stream(), grid, arguments)
         }?;
-        Ok(buffer.to_vec()?)
+        Ok(buffer)
     }
 
     /// The block that one call returns.

@@ -3,11 +3,11 @@
 use core::hint::cold_path;
 
 use super::Heap;
-use crate::Warp;
 use crate::arch::opaque;
 use crate::atomic::Order::Relaxed;
 use crate::atomic::{Word, fence};
 use crate::layout::{Class, Page, Role, Row, Tally, control};
+use crate::{Warp, runtime};
 
 /// Where a pointer leads.
 #[derive(Clone, Copy)]
@@ -146,6 +146,7 @@ impl Heap {
             self.word(control::FIRST_BAD_FREE)
                 .store(first as u64, Relaxed);
         }
+        runtime::report_bad_free(first as u64, count);
     }
 
     #[inline(always)]

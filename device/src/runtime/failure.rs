@@ -8,7 +8,7 @@ use core::fmt::{self, Write};
 use super::{Doorbell, Mailbox, Record, Text, put};
 use crate::arch::{self, Mask};
 use crate::atomic::{Order, Word};
-use crate::{Warp, thread};
+use crate::{Dim3, Warp, thread};
 
 impl Write for Text {
     fn write_str(&mut self, text: &str) -> fmt::Result {
@@ -17,10 +17,24 @@ impl Write for Text {
     }
 }
 
+/// Null if no host of ours has loaded the module.
+#[inline(always)]
+fn mailbox() -> *mut Mailbox {
+    arch::binding().mailbox as *mut Mailbox
+}
+
+/// # Safety
+/// The module has a mailbox, and so a doorbell.
+#[inline(always)]
+unsafe fn ring() {
+    // SAFETY: the caller's contract.
+    unsafe { (&raw mut (*(arch::binding().doorbell as *mut Doorbell)).failed).write_volatile(1) };
+}
+
 /// The count of failed threads, if the module has a mailbox.
 #[inline(always)]
 fn failures() -> Option<Word> {
-    let mailbox = arch::binding().mailbox as *mut Mailbox;
+    let mailbox = mailbox();
     // SAFETY: the host keeps the mailbox while kernels run, and they only count atomically.
     (!mailbox.is_null()).then(|| unsafe { Word::at(&raw mut (*mailbox).failures) })
 }
@@ -35,11 +49,10 @@ pub(crate) fn fail(describe: impl FnOnce(&mut Record)) -> ! {
     // SAFETY: each lane reaches the one operation below, or ends.
     let warp = unsafe { Warp::active() };
     if failures.fetch_add(1, Order::Release) == 0 {
-        let binding = arch::binding();
-        // SAFETY: a module with a mailbox has a doorbell, and the record is the first thread's.
+        // SAFETY: the module has a mailbox, and the record is the first thread's.
         let record = unsafe {
-            (&raw mut (*(binding.doorbell as *mut Doorbell)).failed).write_volatile(1);
-            &mut (*(binding.mailbox as *mut Mailbox)).first
+            ring();
+            &mut (*mailbox()).first
         };
         record.block = thread::block_index();
         record.thread = thread::index_in_block().into();
@@ -50,10 +63,37 @@ pub(crate) fn fail(describe: impl FnOnce(&mut Record)) -> ! {
     arch::exit()
 }
 
+/// Tells the host of `count` frees of no live block, of which the first named `address`.
+#[inline(always)]
+pub(crate) fn report_bad_free(address: u64, count: u32) {
+    let mailbox = mailbox();
+    // SAFETY: as in `failures`, and the record is the first thread's.
+    unsafe {
+        if !mailbox.is_null()
+            && Word::at(&raw mut (*mailbox).bad_frees).fetch_add(count.into(), Order::Relaxed) == 0
+        {
+            let first = &raw mut (*mailbox).first_bad_free;
+            (*first).address = address;
+            (*first).block = flatten_here(thread::block_idx(), thread::grid_dim());
+            (*first).thread = flatten_here(thread::thread_idx(), thread::block_dim());
+            ring();
+        }
+    }
+}
+
+/// LLVM would compute the flat index before a loop that frees, and so make that loop spill.
+#[inline(always)]
+fn flatten_here(position: Dim3, extent: Dim3) -> u64 {
+    let hide = |Dim3 { x, y, z }| Dim3::from((arch::opaque(x), arch::opaque(y), arch::opaque(z)));
+    hide(position).flat_in(hide(extent))
+}
+
 /// Ends the calling thread if any thread of the module has failed.
 #[inline(always)]
 pub(crate) fn end_if_failed() {
     if failures().is_some_and(|failures| failures.load(Order::Relaxed) != 0) {
+        // SAFETY: as in `failures`.
+        unsafe { Word::at(&raw mut (*mailbox()).ended) }.add(1, Order::Relaxed);
         arch::exit();
     }
 }

@@ -10,7 +10,7 @@ mod print;
 use core::mem::MaybeUninit;
 
 use bytemuck::{Pod, Zeroable};
-pub(crate) use failure::{end_if_failed, end_if_lanes_failed, fail};
+pub(crate) use failure::{end_if_failed, end_if_lanes_failed, fail, report_bad_free};
 #[doc(hidden)]
 pub use print::print;
 
@@ -37,7 +37,7 @@ impl Stamp {
     /// That of this copy of the crate.
     pub const OWN: Self = Self {
         layout: layout::HEADER,
-        runtime: 1,
+        runtime: 2,
         is_checked: cfg!(any(feature = "checked", slabheap_test)) as u64,
     };
 }
@@ -76,7 +76,7 @@ impl Binding {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Doorbell {
-    /// A thread has failed.
+    /// A thread has failed, or made a bad free.
     pub failed: u32,
     /// A thread has printed.
     pub printed: u32,
@@ -88,10 +88,28 @@ pub struct Doorbell {
 pub struct Mailbox {
     /// How many threads have failed. This is the flag that barriers and waits look at.
     pub failures: u64,
+    /// How many threads have ended on seeing that flag.
+    pub ended: u64,
     /// How many bytes were printed, whether or not there was room for them.
     pub printed: u64,
     /// The first failure.
     pub first: Record,
+    /// How many frees, on any heap, named no live block. Their threads go on.
+    pub bad_frees: u64,
+    /// The first of them.
+    pub first_bad_free: BadFree,
+}
+
+/// One thread's free of something that was no live block.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct BadFree {
+    /// The flat index of its block.
+    pub block: u64,
+    /// Its flat index in the block.
+    pub thread: u64,
+    /// What it passed.
+    pub address: u64,
 }
 
 /// One thread's failure.

@@ -12,13 +12,12 @@ use crate::Result;
 /// For the first page of each slab that a cursor has tickets for: its role, and how many.
 type Held = HashMap<u32, (Role, u32)>;
 
-pub(super) fn check(snapshot: &Snapshot) -> Result<()> {
-    ensure!(
-        snapshot.word(control::GATE) == 0,
-        "its gate is still in use"
-    );
-    check_pool(snapshot)?;
-    check_pages(snapshot, held_by_cursors(snapshot)?)
+impl Snapshot<'_> {
+    pub fn check(&self) -> Result<()> {
+        ensure!(self.word(control::GATE) == 0, "its gate is still in use");
+        check_pool(self)?;
+        check_pages(self, held_by_cursors(self)?)
+    }
 }
 
 fn lists(snapshot: &Snapshot, index: Index, item: u32) -> bool {

@@ -11,15 +11,17 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 use slabheap_device::layout::{MAX_HEAP, MIN_HEAP, Placement};
-use snapshot::Snapshot;
+pub(crate) use snapshot::Snapshot;
 pub use stats::{Block, ClassStats, Stats};
 
+use crate::memory::Exclusive;
+use crate::queue::PATIENCE;
 use crate::{Arg, Buffer, Device, Error, MemoryUse, Result, Space};
 
 /// A slab heap. Pass `&heap` to a kernel that takes a [`slabheap_device::Heap`].
 ///
 /// Kernels on any number of streams may use it at once. Its methods, and dropping it, first wait
-/// for those that are queued.
+/// for those that are queued. Each method is one step: another thread's launch comes before or after.
 ///
 /// ```
 /// use slabheap::{Device, Simulation};
@@ -65,18 +67,19 @@ impl Heap {
 
     /// A heap in `range` of `memory`, at any alignment. The rest of the memory is not touched.
     pub fn within(memory: Buffer<u8>, range: Range<usize>) -> Result<Self> {
-        memory.check_fit_for_atomics()?;
+        memory.dedicate_to_allocator()?;
         let placement = place(
             memory.device(),
             memory.slice(range.clone())?.address(),
             range.len(),
         )?;
-        let mut heap = Self {
+        let heap = Self {
             memory,
             range,
             placement,
         };
-        heap.reset()?;
+        // SAFETY: the memory is owned here.
+        unsafe { heap.initialise(&heap.memory.exclusive()?) }?;
         Ok(heap)
     }
 
@@ -104,32 +107,56 @@ impl Heap {
         unsafe { slabheap_device::Heap::from_raw_parts(self.base() as *mut u8, self.placement) }
     }
 
-    /// Frees every block, and forgets failed requests and bad frees.
+    /// Frees every block, and forgets failed requests and bad frees. If this returns a kernel's
+    /// failure, the heap has been reset all the same.
     pub fn reset(&mut self) -> Result<()> {
+        // SAFETY: `self` is borrowed mutably.
+        (self.memory).exclusively(|held| unsafe { self.initialise(held) })
+    }
+
+    /// # Safety
+    /// No host slice is borrowed from the memory.
+    unsafe fn initialise(&self, held: &Exclusive) -> Result<()> {
         let layout = self.placement.layout;
         let mut initial = vec![0; layout.initial_words() as usize];
         layout.initialise(&mut initial);
         let (ones, end) = (layout.initial_ones(), layout.initial_words());
-        let stream = self.memory.device().default_stream();
         // Fills and short writes need no copy engine, which stays busy for a millisecond after
         // the driver has freed much memory.
-        for (words, byte) in [(ones.clone(), u8::MAX), (end..layout.words(), 0)] {
-            let bytes = self.bytes_of(words);
-            self.memory.slice_mut(bytes)?.fill_on(&stream, byte)?;
-        }
-        for words in [0..ones.start, ones.end..end] {
-            let values = &initial[words.start as usize..words.end as usize];
-            let bytes = self.bytes_of(words);
-            (self.memory.slice_mut(bytes)?).write(bytemuck::cast_slice(values))?;
+        let fills = [(ones.clone(), u8::MAX), (end..layout.words(), 0)];
+        // SAFETY: the caller's contract.
+        unsafe {
+            held.fill(fills.map(|(words, byte)| (self.bytes_of(words), byte)))?;
+            for words in [0..ones.start, ones.end..end] {
+                let values = &initial[words.start as usize..words.end as usize];
+                held.write(self.bytes_of(words).start, values)?;
+            }
         }
         Ok(())
     }
 
-    /// What the heap holds. A kernel's bad free is reported here as [`Error::BadFree`], until
+    /// Calls `look` on a heap that no kernel uses meanwhile, unless it has seen a bad free.
+    pub(crate) fn inspect<R>(&self, look: impl FnOnce(&Snapshot) -> Result<R>) -> Result<R> {
+        self.memory.exclusively(|held| {
+            let snapshot = Snapshot::take(self, held)?;
+            snapshot.check_frees()?;
+            look(&snapshot)
+        })
+    }
+
+    /// What the heap holds after a request has failed. `None` if other kernels stay at work on it,
+    /// or if it has been reset since.
+    pub(crate) fn stats_when_exhausted(&self) -> Option<Stats> {
+        let held = self.memory.exclusive_within(PATIENCE)?;
+        let snapshot = Snapshot::take(self, &held).ok()?;
+        let stats = Stats::of(&snapshot, &snapshot.tenants().ok()?);
+        (stats.failed_requests > 0).then_some(stats)
+    }
+
+    /// What the heap holds. After a kernel's bad free this gives [`Error::BadFree`], until
     /// [`forget_bad_frees`](Self::forget_bad_frees) or a reset.
     pub fn stats(&self) -> Result<Stats> {
-        let snapshot = Snapshot::take(self)?;
-        Ok(Stats::of(&snapshot, &snapshot.tenants()?))
+        self.inspect(|snapshot| Ok(Stats::of(snapshot, &snapshot.tenants()?)))
     }
 
     /// Draws the heap as an SVG document headed by `title`: slabs coloured by class and shaded by
@@ -142,27 +169,28 @@ impl Heap {
     /// # Ok(()) }
     /// ```
     pub fn map(&self, title: &str) -> Result<String> {
-        let snapshot = Snapshot::take(self)?;
-        let tenants = snapshot.tenants()?;
-        let stats = Stats::of(&snapshot, &tenants);
-        Ok(map::draw(title, &snapshot.layout, &tenants, &stats))
+        let (stats, tenants) = self.inspect(|snapshot| {
+            let tenants = snapshot.tenants()?;
+            Ok((Stats::of(snapshot, &tenants), tenants))
+        })?;
+        Ok(map::draw(title, &self.placement.layout, &tenants, &stats))
     }
 
     /// Every live block, in order of address. Reports bad frees as [`stats`](Self::stats) does.
     pub fn live_blocks(&self) -> Result<Vec<Block>> {
-        stats::live_blocks(&Snapshot::take(self)?)
+        self.inspect(|snapshot| snapshot.live_blocks())
     }
 
     /// Verifies every invariant of the metadata. Reports bad frees as [`stats`](Self::stats) does.
     pub fn check(&self) -> Result<()> {
-        check::check(&Snapshot::take(self)?)
+        self.inspect(|snapshot| snapshot.check())
     }
 
     /// Clears the record of bad frees. They did the heap no harm, so it can be used on.
     pub fn forget_bad_frees(&mut self) -> Result<()> {
-        self.memory
-            .slice_mut(self.bytes_of(snapshot::BAD_FREES))?
-            .fill(0)
+        let record = self.bytes_of(snapshot::BAD_FREES);
+        // SAFETY: `self` is borrowed mutably.
+        (self.memory).exclusively(|held| unsafe { held.fill([(record, 0)]) })
     }
 
     /// Copies out `len` values at `address`, which a kernel got from this heap.

@@ -5,15 +5,17 @@ use std::ops::Range;
 use slabheap_device::layout::{HEADER, Layout, Offset, Page, PoolWord, Role, Row, control};
 
 use super::Heap;
-use crate::{Error, Result};
+use crate::memory::Exclusive;
+use crate::{Block, Error, Result};
 
 pub(super) const BAD_FREES: Range<Offset> = control::BAD_FREES..control::FIRST_BAD_FREE + 1;
 
 /// Rows are nearly all of the metadata, so they are copied this many pages at a time, on demand.
 const PAGES_PER_COPY: u32 = 4096;
 
-pub(super) struct Snapshot<'a> {
+pub(crate) struct Snapshot<'a> {
     heap: &'a Heap,
+    held: &'a Exclusive<'a>,
     pub layout: Layout,
     /// Everything before the rows.
     pub words: Vec<u64>,
@@ -37,10 +39,11 @@ macro_rules! ensure {
 pub(super) use ensure;
 
 impl<'a> Snapshot<'a> {
-    pub fn take(heap: &'a Heap) -> Result<Self> {
+    pub fn take(heap: &'a Heap, held: &'a Exclusive) -> Result<Self> {
         let layout = heap.placement.layout;
         let mut snapshot = Self {
             heap,
+            held,
             layout,
             words: Vec::new(),
         };
@@ -50,22 +53,30 @@ impl<'a> Snapshot<'a> {
             "its header is {:#x}, not {HEADER:#x}",
             snapshot.word(0)
         );
-        match snapshot.word(control::BAD_FREES) {
-            0 => Ok(snapshot),
+        Ok(snapshot)
+    }
+
+    pub fn check_frees(&self) -> Result<()> {
+        match self.word(control::BAD_FREES) {
+            0 => Ok(()),
             count => Err(Error::BadFree {
-                address: snapshot.word(control::FIRST_BAD_FREE),
+                address: self.word(control::FIRST_BAD_FREE),
                 count,
             }),
         }
     }
 
     fn copy(&self, words: Range<Offset>) -> Result<Vec<u64>> {
-        let mut copy = vec![0; words.len()];
-        self.heap
-            .memory
-            .slice(self.heap.bytes_of(words))?
-            .read(bytemuck::cast_slice_mut(&mut copy))?;
-        Ok(copy)
+        self.held.read(self.heap.bytes_of(words))
+    }
+
+    /// Copies out a live block.
+    ///
+    /// # Safety
+    /// Only the words that a kernel has written are looked at.
+    pub unsafe fn contents(&self, block: Block) -> Result<Vec<u64>> {
+        let start = (block.address - self.heap.memory.address()) as usize;
+        self.held.read(start..start + block.size as usize)
     }
 
     pub fn word(&self, offset: Offset) -> u64 {
@@ -110,7 +121,7 @@ impl<'a> Snapshot<'a> {
     }
 
     /// The tenants, in order of address.
-    pub fn tenants(&self) -> Result<Vec<Tenant>> {
+    pub(super) fn tenants(&self) -> Result<Vec<Tenant>> {
         let mut tenants = Vec::new();
         self.visit_pages(Role::starts_span, |page, rows| {
             let role = self.page(page).role();

@@ -87,19 +87,22 @@ impl Stats {
     }
 }
 
-pub(super) fn live_blocks(snapshot: &Snapshot) -> Result<Vec<Block>> {
-    let mut blocks = Vec::new();
-    snapshot.visit_pages(Role::starts_span, |page, rows| {
-        let role = snapshot.page(page).role();
-        let (start, size) = (snapshot.address(page), snapshot.layout.slot_size(role));
-        let is_live =
-            |slot: &u32| rows[(slot / Row::SLOTS) as usize].live() >> (slot % Row::SLOTS) & 1 == 1;
-        let slots = (0..snapshot.layout.slots(role)).filter(is_live);
-        blocks.extend(slots.map(|slot| Block {
-            address: start + u64::from(slot) * size,
-            size,
-        }));
-        Ok(())
-    })?;
-    Ok(blocks)
+impl Snapshot<'_> {
+    pub fn live_blocks(&self) -> Result<Vec<Block>> {
+        let mut blocks = Vec::new();
+        self.visit_pages(Role::starts_span, |page, rows| {
+            let role = self.page(page).role();
+            let (start, size) = (self.address(page), self.layout.slot_size(role));
+            let is_live = |slot: &u32| {
+                rows[(slot / Row::SLOTS) as usize].live() >> (slot % Row::SLOTS) & 1 == 1
+            };
+            let slots = (0..self.layout.slots(role)).filter(is_live);
+            blocks.extend(slots.map(|slot| Block {
+                address: start + u64::from(slot) * size,
+                size,
+            }));
+            Ok(())
+        })?;
+        Ok(blocks)
+    }
 }

@@ -3,9 +3,9 @@
 use std::alloc::{self, Layout};
 use std::mem::ManuallyDrop;
 use std::ptr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 use super::ordering::{Access, LastUse, Pending};
 use super::pinned_pool::Piece;
@@ -21,6 +21,8 @@ pub struct Allocation {
     source: Source,
     pub(super) pending: Mutex<Pending>,
     pub(super) last_use: LastUse,
+    /// Set once it holds an allocator's state. See [`exclusive`](super::exclusive).
+    pub(super) gate: OnceLock<RwLock<()>>,
     /// Where its blocking transfers run, and where pooled device memory is allocated and freed.
     pub(super) home: Stream,
 }
@@ -91,6 +93,7 @@ impl Allocation {
             source,
             pending: Mutex::new(pending),
             last_use: LastUse::default(),
+            gate: OnceLock::new(),
             home,
         })
     }
@@ -113,16 +116,34 @@ impl Allocation {
             Space::Device | Space::PooledDevice if device != self.device() => {
                 Err(Error::WrongDevice("buffer"))
             }
+            // A second GPU can address it, but would not see the first one's atomics.
+            Space::Managed if self.gate.get().is_some() && device != self.device() => {
+                Err(Error::WrongDevice("heap or arena"))
+            }
             _ => Ok(()),
         }
     }
 
+    /// A copy, since a wait under the lock would stall launches on other threads.
+    pub(super) fn busy_queues(&self) -> Vec<Arc<Queue>> {
+        self.pending.lock().busy_queues().cloned().collect()
+    }
+
     /// Blocks until no queued work uses it.
     pub(super) fn wait(&self) -> Result<()> {
-        // Not under the lock, which would stall launches on other threads.
-        let busy: Vec<Arc<Queue>> = self.pending.lock().busy_queues().cloned().collect();
-        let waited = busy.iter().try_for_each(|queue| queue.synchronize());
-        self.device().after_waiting(waited)
+        self.wait_for(self.busy_queues())
+    }
+
+    /// Blocks until only work on `stream` uses it. If the stream waited in place of the host, so
+    /// would everything that other threads queue there.
+    pub(super) fn wait_for_other_streams(&self, stream: &Stream) -> Result<()> {
+        let is_other = |queue: &&Arc<Queue>| !Arc::ptr_eq(queue, &stream.queue);
+        let others = (self.pending.lock().busy_queues().filter(is_other).cloned()).collect();
+        self.wait_for(others)
+    }
+
+    fn wait_for(&self, queues: Vec<Arc<Queue>>) -> Result<()> {
+        (self.device()).explain(queues.iter().try_for_each(|queue| queue.synchronize()))
     }
 
     fn give_back(&mut self) -> Result<()> {

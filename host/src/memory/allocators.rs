@@ -148,7 +148,7 @@ impl Device {
             Pool::Pinned => self.allocators().pinned_pool.trim(),
             Pool::Device => self.allocators().device_pool().map_or(Ok(()), |pool| {
                 // The driver releases only what the host has seen freed.
-                self.synchronize()?;
+                self.finish()?;
                 // SAFETY: the pool lives as long as the device.
                 unsafe { self.driver().trim_pool(pool) }
             }),

@@ -59,7 +59,7 @@ impl Device {
     ) -> Result<Buffer<T>> {
         // SAFETY: it is written before it is returned.
         let mut buffer = unsafe { self.buffer_uninit(placement, values.len()) }?;
-        buffer.write(values)?;
+        buffer.write_unreported(values)?;
         Ok(buffer)
     }
 
@@ -141,7 +141,7 @@ impl<T: Pod> Buffer<T> {
                 len,
             )?;
             moved.len = old_len;
-            moved.copy_from(self)?;
+            moved.copy_from_unreported(self)?;
             moved.resize(len, value)?;
             *self = moved;
             return Ok(());
@@ -150,7 +150,7 @@ impl<T: Pod> Buffer<T> {
         if len > old_len {
             let filled = self
                 .slice_mut(old_len..)
-                .and_then(|mut new| new.fill(value));
+                .and_then(|mut new| new.fill_unreported(value));
             filled.inspect_err(|_| self.len = old_len)?;
         }
         Ok(())

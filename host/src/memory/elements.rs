@@ -15,7 +15,8 @@ use crate::{Device, Error, MemoryUse, Result, Space};
 /// [`SliceMut`].
 ///
 /// Methods that end in `_on` queue their work on a stream and return. The others first wait for the
-/// queued work that uses any part of the buffer, and are complete when they return.
+/// queued work that uses any part of the buffer, and are complete when they return,
+/// also if that is with a kernel's failure.
 pub struct Elements<T, H> {
     pub(super) holder: H,
     /// In elements, from the start of the allocation.
@@ -166,8 +167,10 @@ impl<T: Pod, H: Holder> Elements<T, H> {
     /// # }
     /// ```
     pub fn as_slice(&self) -> Result<&[T]> {
+        let start = self.wait_for_host()?;
+        self.device().collect_reports()?;
         // SAFETY: initialised and idle, and nothing can be queued to write it while `self` is borrowed.
-        Ok(unsafe { slice::from_raw_parts(self.wait_for_host()?, self.len) })
+        Ok(unsafe { slice::from_raw_parts(start, self.len) })
     }
 
     /// Waits until the host may touch the elements, and returns a pointer that is never null.
@@ -199,8 +202,10 @@ impl<T: Pod, H: HolderMut> Elements<T, H> {
 
     /// Like [`as_slice`](Self::as_slice), to write.
     pub fn as_mut_slice(&mut self) -> Result<&mut [T]> {
+        let start = self.wait_for_host()?;
+        self.device().collect_reports()?;
         // SAFETY: initialised and idle, and nothing can be queued on it while `self` is borrowed.
-        Ok(unsafe { slice::from_raw_parts_mut(self.wait_for_host()?, self.len) })
+        Ok(unsafe { slice::from_raw_parts_mut(start, self.len) })
     }
 }
 

@@ -154,7 +154,7 @@ impl Pending {
                 // Before the list grows, forget idle queues, or streams that are gone would pile up.
                 if self.shared.len() == self.shared.capacity() {
                     self.shared
-                        .retain(|earlier| !earlier.queue.is_idle().unwrap_or(false));
+                        .retain(|earlier| !earlier.queue.is_done(earlier.ticket));
                 }
                 self.shared.push(new);
             }

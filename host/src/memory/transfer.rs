@@ -40,9 +40,9 @@ impl<T: Pod, H: Holder> Elements<T, H> {
         if self.space().is_host() {
             // SAFETY: the caller's contract, and the elements are idle.
             unsafe { to.copy_from_nonoverlapping(self.wait_for_host()?, self.len) };
-            return Ok(());
+            return self.device().collect_reports();
         }
-        self.order_all_uses_before(self.home())?;
+        self.wait_for_other_streams(self.home())?;
         let to = to.expose_provenance() as u64;
         // SAFETY: the caller's contract, and the copy is done before this returns.
         unsafe {
@@ -58,8 +58,8 @@ impl<T: Pod, H: Holder> Elements<T, H> {
     }
 
     /// Shared uses count too, because a heap's kernels write through them.
-    fn order_all_uses_before(&self, stream: &Stream) -> Result<()> {
-        self.shared_use().exclusive().order_before(&stream.queue)
+    fn wait_for_other_streams(&self, stream: &Stream) -> Result<()> {
+        self.holder.allocation().wait_for_other_streams(stream)
     }
 
     fn home(&self) -> &Stream {
@@ -70,6 +70,13 @@ impl<T: Pod, H: Holder> Elements<T, H> {
 impl<T: Pod, H: HolderMut> Elements<T, H> {
     /// Copies `from`, which has the same length, into the elements.
     pub fn write(&mut self, from: &[T]) -> Result<()> {
+        self.write_unreported(from)?;
+        self.device().collect_reports()
+    }
+
+    /// Like the other `_unreported` methods, this leaves kernels' failures for a later
+    /// synchronisation, so that it can be one step of several.
+    pub(super) fn write_unreported(&mut self, from: &[T]) -> Result<()> {
         check_lengths(from.len(), self.len)?;
         if self.space().is_host() {
             // SAFETY: the elements are idle, ours alone, and as many as `from`.
@@ -79,6 +86,7 @@ impl<T: Pod, H: HolderMut> Elements<T, H> {
             };
             return Ok(());
         }
+        self.wait_for_other_streams(self.home())?;
         let from = from.as_ptr().expose_provenance() as u64;
         let uses = [self.shared_use().exclusive()];
         // SAFETY: the lengths agree, and the copy is done before this returns.
@@ -91,16 +99,20 @@ impl<T: Pod, H: HolderMut> Elements<T, H> {
                 uses,
             )
         }?;
-        self.home().synchronize()
+        self.home().finish()
     }
 
     /// Copies `from` into the elements. It has the same length, in any space of the same back end.
     pub fn copy_from(&mut self, from: &Elements<T, impl Holder>) -> Result<()> {
-        if from.device().backend() == self.device().backend() {
-            from.order_all_uses_before(self.home())?;
-        }
+        self.copy_from_unreported(from)?;
+        self.device().collect_reports()
+    }
+
+    pub(super) fn copy_from_unreported(&mut self, from: &Elements<T, impl Holder>) -> Result<()> {
+        from.wait_for_other_streams(self.home())?;
+        self.wait_for_other_streams(self.home())?;
         self.queue_copy_from(self.home(), from)?;
-        self.home().synchronize()
+        self.home().finish()
     }
 
     /// Queues [`copy_from`](Self::copy_from) on `stream`. With pageable memory on either side, the
@@ -114,6 +126,11 @@ impl<T: Pod, H: HolderMut> Elements<T, H> {
 
     /// Sets every element to `value`.
     pub fn fill(&mut self, value: T) -> Result<()> {
+        self.fill_unreported(value)?;
+        self.device().collect_reports()
+    }
+
+    pub(super) fn fill_unreported(&mut self, value: T) -> Result<()> {
         if self.space().is_host() {
             // SAFETY: the elements are idle and ours alone.
             let elements =
@@ -121,15 +138,16 @@ impl<T: Pod, H: HolderMut> Elements<T, H> {
             elements.fill(MaybeUninit::new(value));
             return Ok(());
         }
+        self.wait_for_other_streams(self.home())?;
         self.queue_fill(self.home(), value)?;
-        self.home().synchronize()
+        self.home().finish()
     }
 
     /// Queues [`fill`](Self::fill) on `stream`. Pageable memory is filled by the host, at once.
     pub fn fill_on(&mut self, stream: &Stream, value: T) -> Result<()> {
         if self.space() == Space::Pageable {
             stream.live_queue("a fill of pageable memory")?;
-            return self.fill(value);
+            return self.fill_unreported(value);
         }
         self.queue_fill(stream, value)
     }

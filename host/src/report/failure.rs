@@ -8,8 +8,8 @@ use slabheap_device::runtime::{Record, Text};
 use crate::Stats;
 use crate::module::Home;
 
-/// A kernel's thread that could not go on. The device and the heap are still usable, but what the
-/// kernel wrote is incomplete, and the blocks that its ended threads held are never freed.
+/// A kernel's thread that went wrong. The device and the heap are still usable. Except after a bad
+/// free, what the kernel wrote is incomplete, and the blocks of its ended threads are never freed.
 ///
 /// ```no_run
 /// # use slabheap::{Cause, Error, Stream};
@@ -27,7 +27,8 @@ pub struct Failure {
     pub cause: Cause,
     /// That thread.
     pub site: Site,
-    /// How many threads failed, not counting those that ended because of them.
+    /// How many threads failed, not counting those that ended because of them, or how many frees
+    /// were bad.
     pub failed_threads: u64,
     /// On the CPU back end, the seed that replays it.
     pub seed: Option<u64>,
@@ -63,8 +64,14 @@ pub enum Cause {
     OutOfMemory {
         /// The bytes that it asked for.
         size: u64,
-        /// What the module's heap held once the kernel had ended, if that can be told.
+        /// What the module's heap held once the kernel had ended. `None` if other kernels were
+        /// still at work on it, or if it had been reset.
         heap: Option<Stats>,
+    },
+    /// It freed or reallocated something that was no live block, and went on. The heap is intact.
+    BadFree {
+        /// What it passed.
+        address: u64,
     },
     /// It found that a block of a [checked heap](crate::CheckedHeap) was misused.
     Misuse(Misuse),
@@ -98,7 +105,7 @@ impl Cause {
         match size {
             Some(size) => Self::OutOfMemory {
                 size,
-                heap: home.and_then(|home| home.heap.stats().ok()),
+                heap: home.and_then(|home| home.heap.stats_when_exhausted()),
             },
             None => Self::Panic {
                 message,
@@ -149,6 +156,12 @@ impl fmt::Display for Cause {
                     ", and the heap has {} bytes in {} live blocks and {} bytes free, at most {} in \
                      one piece",
                     heap.live_bytes, heap.live_blocks, heap.free_bytes, heap.largest_free_run
+                )
+            }
+            Self::BadFree { address } => {
+                write!(
+                    f,
+                    "freed {address:#x}, which is not a live block of the heap"
                 )
             }
             Self::Misuse(misuse) => write!(f, "found {misuse}"),

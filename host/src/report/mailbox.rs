@@ -1,32 +1,22 @@
 //! The memory in which one module's kernels leave their reports.
 
 use std::ptr;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use bytemuck::Zeroable;
-use parking_lot::Mutex;
-use slabheap_device::runtime::{self, Doorbell, OUTPUT_BYTES};
+pub(super) use slabheap_device::runtime::Mailbox as Head;
+use slabheap_device::runtime::{Doorbell, OUTPUT_BYTES, Record};
 
-use super::{Cause, Failure, Site};
 use crate::driver::{Driver, Kind};
-use crate::module::Home;
+use crate::queue::Queue;
 use crate::{Coherence, Device, Error, Result, Space};
 
-const HEAD_BYTES: usize = size_of::<runtime::Mailbox>();
+const HEAD_BYTES: usize = size_of::<Head>();
 
-type Receiver = Arc<dyn Fn(&str) + Send + Sync>;
-
-/// The device lists these, so they hold nothing that holds the device.
 pub(crate) struct Mailbox {
     memory: Memory,
     doorbell: Memory,
-    home: Weak<Home>,
-    pub receiver: Mutex<Receiver>,
-}
-
-pub(super) struct Contents {
-    head: runtime::Mailbox,
-    output: Vec<u8>,
+    queue: Arc<Queue>,
 }
 
 struct Memory {
@@ -36,7 +26,7 @@ struct Memory {
 }
 
 impl Mailbox {
-    pub fn new(device: &Device, home: Option<&Arc<Home>>) -> Result<Self> {
+    pub(super) fn new(device: &Device) -> Result<Self> {
         let allocate = |kind, coherence, space, bytes: usize| -> Result<Memory> {
             let driver = device.driver().clone();
             let address = driver.allocate(kind, coherence, bytes)?;
@@ -54,10 +44,9 @@ impl Mailbox {
         let mailbox = Self {
             memory: allocate(Kind::Device, Coherence::Coarse, Space::Device, mail)?,
             doorbell: allocate(Kind::Pinned, Coherence::Fine, Space::Pinned, bell)?,
-            home: home.map_or_else(Weak::new, Arc::downgrade),
-            receiver: Mutex::new(Arc::new(|text| print!("{text}"))),
+            queue: device.side_queue().clone(),
         };
-        mailbox.clear(device, OUTPUT_BYTES)?;
+        mailbox.write(&vec![0; mail], Doorbell::zeroed())?;
         Ok(mailbox)
     }
 
@@ -89,60 +78,53 @@ impl Mailbox {
         failed | printed != 0
     }
 
-    /// Takes what is there. None of the module's kernels is running.
-    pub(super) fn empty(&self, device: &Device) -> Result<Option<Contents>> {
-        if !self.has_news() {
-            return Ok(None);
-        }
-        let mut head = runtime::Mailbox::zeroed();
-        // SAFETY: the memory starts with the head.
-        unsafe { device.copy_aside(&raw mut head as u64, self.address(), HEAD_BYTES) }?;
+    /// The counts and records. While kernels run, the counts may go on rising.
+    pub(super) fn head(&self) -> Result<Head> {
+        let mut head = Head::zeroed();
+        // SAFETY: the memory starts with the head, for which any bytes are valid.
+        unsafe { (self.queue).copy(&raw mut head as u64, self.address(), HEAD_BYTES) }?;
+        Ok(head)
+    }
+
+    /// Takes the output that `head` counts, and clears all. None of the module's kernels is running.
+    pub(super) fn empty(&self, head: &Head) -> Result<String> {
         let mut output = vec![0; OUTPUT_BYTES.min(head.printed as usize)];
-        if !output.is_empty() {
-            let text = self.address() + HEAD_BYTES as u64;
-            // SAFETY: the text follows the head, and has room for this much.
-            unsafe { device.copy_aside(output.as_mut_ptr() as u64, text, output.len()) }?;
-        }
-        self.clear(device, output.len())?;
-        Ok(Some(Contents { head, output }))
-    }
+        let start = self.address() + HEAD_BYTES as u64;
+        // SAFETY: the text follows the head, and has room for this much.
+        unsafe { (self.queue).copy(output.as_mut_ptr() as u64, start, output.len()) }?;
+        self.write(&vec![0; HEAD_BYTES + output.len()], Doorbell::zeroed())?;
 
-    fn clear(&self, device: &Device, output_bytes: usize) -> Result<()> {
-        let zeros = vec![0u8; HEAD_BYTES + output_bytes];
-        // SAFETY: both are ours and large enough, and no kernel is using them.
-        unsafe {
-            self.doorbell().write_volatile(Doorbell::zeroed());
-            device.copy_aside(self.address(), zeros.as_ptr() as u64, zeros.len())
-        }
-    }
-
-    /// Passes the output on, and describes the failure if there is one.
-    pub(super) fn deliver(
-        &self,
-        Contents { head, output }: Contents,
-        device: &Device,
-        kernels: Vec<&'static str>,
-    ) -> Option<Failure> {
         let mut text = String::from_utf8_lossy(&output).into_owned();
         let lost = head.printed - output.len() as u64;
         if lost > 0 {
             text +=
                 &format!("\n[{lost} more bytes were printed and lost: synchronise more often]\n");
         }
-        if !text.is_empty() {
-            let receiver = self.receiver.lock().clone();
-            receiver(&text);
+        Ok(text)
+    }
+
+    /// Puts one failure back into the empty mailbox. None of the module's kernels is running.
+    pub(super) fn restore(&self, first: Record) -> Result<Head> {
+        let head = Head {
+            failures: 1,
+            first,
+            ..Head::zeroed()
+        };
+        let doorbell = Doorbell {
+            failed: 1,
+            printed: 0,
+        };
+        self.write(bytemuck::bytes_of(&head), doorbell)?;
+        Ok(head)
+    }
+
+    fn write(&self, start: &[u8], doorbell: Doorbell) -> Result<()> {
+        // SAFETY: both are ours and large enough, and no kernel is using them.
+        unsafe {
+            (self.queue).copy(self.address(), start.as_ptr() as u64, start.len())?;
+            self.doorbell().write_volatile(doorbell);
         }
-        (head.failures > 0).then(|| Failure {
-            cause: Cause::of(&head.first, self.home.upgrade().as_deref()),
-            site: Site {
-                kernels,
-                block: head.first.block,
-                thread: head.first.thread as u32,
-            },
-            failed_threads: head.failures,
-            seed: device.seed(),
-        })
+        Ok(())
     }
 }
 

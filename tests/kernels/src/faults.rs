@@ -6,7 +6,7 @@ use core::hint::black_box;
 
 use slabheap_device::atomic::{Order, Word};
 use slabheap_device::cuda_std::warp;
-use slabheap_device::{Global, Warp, kernel, thread};
+use slabheap_device::{Global, Heap, Warp, kernel, thread};
 
 /// Where the threads meet that [`abandon`] leaves alive.
 #[derive(Clone, Copy, Debug)]
@@ -125,6 +125,20 @@ pub unsafe fn release(address: u64, size: usize, others: u32) {
             Layout::from_size_align_unchecked(size, 1),
         );
         (0..others).for_each(|_| dealloc(black_box(alloc(LAYOUT)), LAYOUT));
+    }
+}
+
+/// Thread `culprit` frees `address` on `heap`. Then every thread counts itself in `survivors`.
+#[kernel]
+pub unsafe fn free_on(heap: Heap, culprit: u64, address: u64, survivors: *mut u64) {
+    // SAFETY: the tests pass no live block, and a word.
+    unsafe {
+        if thread::index() == culprit {
+            heap.free(address as *mut u8);
+        }
+        thread::sync_threads();
+        thread::end_if_failed();
+        Word::at(survivors).add(1, Order::Relaxed);
     }
 }
 

@@ -4,7 +4,8 @@ use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 
-use slabheap_device::{RawVec, kernel, println, thread};
+use slabheap_device::atomic::{Order, Word};
+use slabheap_device::{Arena, RawVec, kernel, println, thread};
 
 /// Thread `i` leaves in `out[i]` the `numbers` that are above `least + i`.
 #[kernel]
@@ -73,4 +74,39 @@ pub unsafe fn refit(vec: *mut RawVec<u8>, capacity: usize) {
             vec.reserve_exact(capacity);
         });
     }
+}
+
+/// Each thread fills a few vectors, checks them and drops them.
+#[kernel]
+pub fn churn() {
+    let mark = thread::index();
+    let vecs = [3, 40, 300].map(|len| core::hint::black_box(alloc::vec![mark; len]));
+    assert!(vecs.iter().flatten().all(|&word| word == mark));
+}
+
+/// Takes a word of the arena, and adds one to it.
+#[kernel]
+pub fn bump(arena: Arena) {
+    let word = arena.alloc(8, 8);
+    assert!(!word.is_null());
+    // SAFETY: the word is this thread's.
+    unsafe { Word::at(word.cast()) }.add(1, Order::Relaxed);
+}
+
+/// Sets the first of two `signals`, and runs until the host sets the second. It does not
+/// [`pause`](thread::pause), so no failure ends it.
+#[kernel]
+pub unsafe fn persist(signals: *mut u64) {
+    // SAFETY: the launch passes two words of fine-grained host memory.
+    unsafe {
+        signals.write_volatile(1);
+        while signals.add(1).read_volatile() == 0 {}
+    }
+}
+
+/// Stores the sum of what the pointers lead to, where `maybe` may be null.
+#[kernel]
+pub unsafe fn add(maybe: *const u32, surely: &u32, sum: *mut u32) {
+    // SAFETY: the launch passes null or a word, and a word.
+    unsafe { *sum = maybe.as_ref().unwrap_or(&0) + surely };
 }

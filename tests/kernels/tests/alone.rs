@@ -33,7 +33,7 @@ mod child {
     #[test]
     #[ignore = "the test below runs it"]
     fn leak() {
-        let test = slabheap_test::Test::new(env!("CARGO_MANIFEST_DIR"), "leak");
+        let test = slabheap_test::Test::new(slabheap_test::kernels!(), "leak");
         // SAFETY: that kernel is safe.
         unsafe { test.run() };
     }

@@ -1,17 +1,36 @@
 //! What the host sees of collections, output, panics and the checked heap.
 
+mod bad_frees;
 mod checked;
+mod delivery;
+mod exclusive;
 mod modules;
 mod panics;
+mod persistent;
 
-use std::sync::{Arc, Mutex, Once};
+use std::sync::{Arc, Mutex, Once, PoisonError, RwLock};
 
 use slabheap::{
-    Args, Device, Grid, Image, Module, Params, Result, Scheduling, Signature, Simulation, WarpWidth,
+    Args, Device, Grid, Image, Kernel, Module, Params, Result, Scheduling, Signature, Simulation,
+    Stream, WarpWidth,
 };
+
+/// On a GPU all tests share a context, in which loading and freeing wait for every kernel.
+static CONTEXT: RwLock<()> = RwLock::new(());
 
 /// Runs `test` on the chosen device, and on a model of an AMD GPU.
 fn on_each_device(test: impl Fn(&Device, &Image) -> Result<()>) {
+    let _shared = CONTEXT.read().unwrap_or_else(PoisonError::into_inner);
+    try_each_device(test);
+}
+
+/// As [`on_each_device`], while no other test runs.
+fn alone_on_each_device(test: impl Fn(&Device, &Image) -> Result<()>) {
+    let _alone = CONTEXT.write().unwrap_or_else(PoisonError::into_inner);
+    try_each_device(test);
+}
+
+fn try_each_device(test: impl Fn(&Device, &Image) -> Result<()>) {
     let wide = Device::simulated(Simulation {
         warp_width: WarpWidth::Lanes64,
         scheduling: Scheduling::Lockstep,
@@ -26,6 +45,17 @@ fn on_each_device(test: impl Fn(&Device, &Image) -> Result<()>) {
             panic!("on {device:?}: {error}");
         }
     }
+}
+
+/// The same device, with failures of its own.
+fn reopened(device: &Device) -> Result<Device> {
+    Device::open(device.backend(), device.index())
+}
+
+/// Queues one thread of a kernel.
+fn start<P: Params>(kernel: &Kernel<P>, stream: &Stream, args: impl Args<P>) -> Result<()> {
+    // SAFETY: each test passes what its kernel asks for.
+    unsafe { kernel.launch(stream, Grid::new(1, 1), args) }
 }
 
 /// Launches a kernel and waits for it.

@@ -2,7 +2,7 @@
 
 use slabheap::{Buffer, Device, Error, Grid, Image, Module, RawVec, Result, Simulation, Space};
 use slabheap_device::runtime::{OUTPUT_BYTES, Stamp};
-use slabheap_test_kernels::services::{append, greet, keep_map, refit, select};
+use slabheap_test_kernels::services::{add, append, greet, keep_map, refit, select};
 
 use crate::{listen, on_each_device, run};
 
@@ -30,10 +30,34 @@ fn a_vec_passes_between_kernels_modules_and_the_host() {
             // SAFETY: the kernel has just made it.
             assert_eq!(unsafe { heap.read_vec(vec) }?, expected);
         }
-        assert_eq!(heap.stats()?.live_blocks, THREADS.into());
+        assert_eq!(heap.stats()?.live_blocks, u64::from(THREADS));
         run(&first, append, (1, THREADS), (&mut vecs, 0, true))?;
         assert_eq!(heap.stats()?.live_blocks, 0);
         heap.check()
+    });
+}
+
+#[test]
+fn a_reference_needs_a_value_and_a_pointer_does_not() {
+    on_each_device(|device, image| {
+        let (module, mut sum) = (device.load(image)?, device.buffer(Space::Device, 1)?);
+        let seven = device.buffer_from(Space::Device, &[7])?;
+        let empty = device.buffer::<u32>(Space::Device, 0)?;
+        for outcome in [
+            run(&module, add, (1, 1), (&seven, &empty, &mut sum)),
+            run(&module, add, (1, 1), (&seven, &seven.slice(1..)?, &mut sum)),
+            run(&module, add, (1, 1), (&seven, std::ptr::null(), &mut sum)),
+        ] {
+            assert_eq!(
+                outcome.unwrap_err().to_string(),
+                "cannot launch `add`: its parameter 2 is a reference, and the argument is empty or null"
+            );
+        }
+        run(&module, add, (1, 1), (&empty, &seven, &mut sum))?;
+        assert_eq!(sum.to_vec()?, [7]);
+        run(&module, add, (1, 1), (&seven, seven.as_ptr(), &mut sum))?;
+        assert_eq!(sum.to_vec()?, [14]);
+        Ok(())
     });
 }
 

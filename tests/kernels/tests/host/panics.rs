@@ -15,7 +15,7 @@ pub fn failure<T: std::fmt::Debug>(outcome: Result<T>) -> Failure {
 }
 
 #[track_caller]
-fn message(failure: Failure) -> String {
+pub fn message(failure: Failure) -> String {
     match failure.cause {
         Cause::Panic { message, .. } => message,
         other => panic!("no panic: {other}"),
