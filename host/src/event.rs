@@ -88,6 +88,7 @@ impl Event {
 
 impl Drop for Event {
     fn drop(&mut self) {
+        let _relaxed = self.device.driver().relax_capture();
         // SAFETY: the event is not used again.
         let _ = unsafe { self.device.driver().destroy_event(self.handle) };
     }

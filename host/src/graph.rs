@@ -121,6 +121,7 @@ impl Graph {
 impl Drop for Graph {
     fn drop(&mut self) {
         if let Some(graph) = &self.compiled {
+            let _relaxed = self.device.driver().relax_capture();
             // SAFETY: the graph is not used again.
             let _ = unsafe { self.device.driver().destroy_graph(*graph.lock()) };
         }

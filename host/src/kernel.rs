@@ -13,9 +13,10 @@ use crate::{Args, Error, Grid, Module, Params, Result, Stream};
 /// A kernel of a [`Module`], whose parameters are the tuple `P`.
 #[derive(Clone, Debug)]
 pub struct Kernel<P> {
+    reporter: Reporter,
+    /// After the reporter, so that the module is the last to hold its mailbox.
     module: Module,
     pub(crate) handle: Handle,
-    reporter: Reporter,
     max_block_size: u32,
     /// A bit for each parameter that is a `&T`.
     references: u16,
@@ -63,7 +64,7 @@ impl<P: Params> Kernel<P> {
     /// # Ok(()) }
     /// ```
     ///
-    /// A panic in the kernel comes back from the device's next synchronisation, as
+    /// A panic in the kernel comes back from the next synchronisation of the stream's device, as
     /// [`Error::Kernel`](crate::Error::Kernel).
     ///
     /// A wrong type or number of arguments does not compile:

@@ -22,6 +22,7 @@ mod image;
 mod kernel;
 mod memory;
 mod module;
+mod postponed;
 mod properties;
 mod queue;
 pub mod raw;

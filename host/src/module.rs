@@ -8,6 +8,7 @@ use slabheap_device::runtime::{BINDING_SYMBOL, Binding, Stamp};
 
 use crate::checked::Checks;
 use crate::driver::{Driver, Handle};
+use crate::postponed::postpone;
 use crate::report::Monitor;
 use crate::{Device, Error, Heap, Image, Result};
 
@@ -17,10 +18,12 @@ use crate::{Device, Error, Heap, Image, Result};
 #[derive(Clone)]
 pub struct Module(pub(crate) Arc<Loaded>);
 
+#[derive(Clone)]
 pub(crate) struct Loaded {
     device: Device,
-    pub code: Code,
     pub monitor: Arc<Monitor>,
+    /// Dropped after the mailbox, whose freeing also waits for launches by raw handle.
+    pub code: Arc<Code>,
     pub home: Option<Arc<Home>>,
 }
 
@@ -51,7 +54,7 @@ impl Module {
     pub(crate) fn load(device: &Device, image: &Image, home: Option<Home>) -> Result<Self> {
         let driver = device.driver().clone();
         let handle = driver.load_module(image)?;
-        let code = Code { driver, handle };
+        let code = Arc::new(Code { driver, handle });
         // SAFETY: the module is loaded.
         let variable = unsafe { code.driver.find_variable(handle, BINDING_SYMBOL) }?;
 
@@ -127,8 +130,14 @@ impl Module {
 
 impl Drop for Loaded {
     fn drop(&mut self) {
-        // While the heap can still be described. A failure is kept for the next synchronisation.
-        if self.device.finish().is_ok() {
+        // Waiting for the whole device would invalidate any capture on it.
+        let busy = self.monitor.busy_queues();
+        if busy.iter().any(|queue| queue.is_capturing()) {
+            return postpone(self.clone());
+        }
+        let _relaxed = self.device.driver().relax_capture();
+        if busy.iter().all(|queue| queue.synchronize().is_ok()) {
+            // While the heap can still be described. A failure is kept for its next synchronisation.
             let _ = self.monitor.collect(self.device.reports());
         }
     }
@@ -136,7 +145,8 @@ impl Drop for Loaded {
 
 impl Drop for Code {
     fn drop(&mut self) {
-        // SAFETY: the module is not used again.
+        let _relaxed = self.driver.relax_capture();
+        // SAFETY: the module has waited for its kernels, and is not used again.
         let _ = unsafe { self.driver.unload_module(self.handle) };
     }
 }

@@ -4,8 +4,8 @@
 //! event is recorded when another stream turns out to need it.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -20,6 +20,8 @@ pub(crate) struct Queue {
     pub handle: Handle,
     issued: AtomicU64,
     done: AtomicU64,
+    /// Whether another library may have its handle, and so may capture it.
+    is_exposed: AtomicBool,
     /// What keeps the stream alive, if another library created it.
     owner: Option<Box<dyn Send + Sync>>,
 }
@@ -57,8 +59,23 @@ impl Queue {
             handle,
             issued: 0.into(),
             done: 0.into(),
+            is_exposed: owner.is_some().into(),
             owner,
         })
+    }
+
+    /// The handle, for another library.
+    #[inline]
+    pub fn expose(&self) -> Handle {
+        self.is_exposed.store(true, Relaxed);
+        self.handle
+    }
+
+    /// Whether another library is capturing it, so that it can be neither waited for nor queried.
+    #[inline]
+    pub fn is_capturing(&self) -> bool {
+        // SAFETY: the stream lives as long as `self`.
+        self.is_exposed.load(Relaxed) && unsafe { self.driver.stream_is_capturing(self.handle) }
     }
 
     /// Numbers work that the driver has already accepted.
@@ -88,7 +105,7 @@ impl Queue {
     /// Whether the work can be shown to be done without waiting.
     #[inline]
     pub fn is_done(&self, ticket: Ticket) -> bool {
-        self.is_known_done(ticket) || self.is_idle().unwrap_or(false)
+        self.is_known_done(ticket) || (!self.is_capturing() && self.is_idle().unwrap_or(false))
     }
 
     /// Waits for the work so far until `deadline`, and says whether it is done.
@@ -142,6 +159,7 @@ impl Queue {
 impl Drop for Queue {
     fn drop(&mut self) {
         if self.owner.is_none() {
+            let _relaxed = self.driver.relax_capture();
             // SAFETY: the stream is not used again.
             let _ = unsafe { self.driver.destroy_stream(self.handle) };
         }

@@ -36,12 +36,12 @@ impl Device {
 impl Stream {
     /// The driver's stream.
     pub fn as_raw(&self) -> Handle {
-        self.queue.handle
+        self.queue.expose()
     }
 }
 
 impl<P> Kernel<P> {
-    /// The driver's function.
+    /// The driver's function. Keep the kernel until the launches that are made with this are done.
     pub fn as_raw(&self) -> Handle {
         self.handle
     }

@@ -37,6 +37,7 @@ mod tensorrt_llm;
 
 mod arena;
 mod buffers;
+mod capture;
 mod devices;
 mod foreign;
 mod heap_calls;
@@ -54,6 +55,7 @@ const MODULES: &[(&str, &[Case])] = modules![
     buffers,
     streams,
     foreign,
+    capture,
     pinned_pool,
     hip_advice,
     hip_coherence,

@@ -48,10 +48,19 @@ pub(crate) trait Execution {
     fn seed(&self) -> Option<u64> {
         None
     }
+    /// Lets this thread wait for streams and free things during another library's capture. Every
+    /// `drop` that calls the driver holds the result meanwhile.
+    fn relax_capture(&self) -> gpu::RelaxedCapture {
+        gpu::RelaxedCapture::default()
+    }
 
     fn create_stream(&self) -> Result<Handle>;
     unsafe fn synchronize_stream(&self, stream: Handle) -> Result<()>;
     unsafe fn stream_is_idle(&self, stream: Handle) -> Result<bool>;
+    /// Whether waiting for the stream, or asking if it is idle, would invalidate a capture.
+    unsafe fn stream_is_capturing(&self, _stream: Handle) -> bool {
+        false
+    }
     /// Queued work still runs.
     unsafe fn destroy_stream(&self, stream: Handle) -> Result<()>;
 
@@ -82,6 +91,7 @@ pub(crate) trait Execution {
         grid: Grid,
         params: *const *const c_void,
     ) -> Result<()>;
+    /// None of its kernels is queued.
     unsafe fn unload_module(&self, module: Handle) -> Result<()>;
 }
 

@@ -1,7 +1,7 @@
 //! One allocation: obtained from its space, and given back once no work uses it.
 
 use std::alloc::{self, Layout};
-use std::mem::ManuallyDrop;
+use std::mem::{self, ManuallyDrop};
 use std::ptr;
 use std::sync::{Arc, OnceLock};
 
@@ -10,6 +10,7 @@ use parking_lot::{Mutex, RwLock};
 use super::ordering::{Access, LastUse, Pending};
 use super::pinned_pool::Piece;
 use crate::driver::{ALIGNMENT, Handle, Kind};
+use crate::postponed::postpone;
 use crate::queue::Queue;
 use crate::{Coherence, Device, Error, Placement, Result, Space, Stream};
 
@@ -146,8 +147,36 @@ impl Allocation {
         (self.device()).explain(queues.iter().try_for_each(|queue| queue.synchronize()))
     }
 
+    /// Whether giving it back needs a stream that another library is capturing.
+    #[inline]
+    fn is_held_by_capture(&mut self) -> bool {
+        let (home, is_pooled) = (
+            &self.home.queue,
+            matches!(self.source, Source::DevicePool(_)),
+        );
+        let mut others = self.pending.get_mut().busy_queues();
+        others.any(|queue| !(is_pooled && Arc::ptr_eq(queue, home)) && queue.is_capturing())
+            || (is_pooled && home.is_capturing())
+    }
+
+    /// Moves the memory to a new owner.
+    #[cold]
+    fn take(&mut self) -> Self {
+        Self {
+            source: mem::replace(&mut self.source, Source::Nobody),
+            pending: mem::take(&mut self.pending),
+            last_use: LastUse::default(),
+            gate: OnceLock::new(),
+            home: Stream::over(&self.home.device, self.home.queue.clone()),
+            ..*self
+        }
+    }
+
     fn give_back(&mut self) -> Result<()> {
         let (queue, pending) = (&self.home.queue, self.pending.get_mut());
+        let is_quick = matches!(self.source, Source::PinnedPool(_));
+        let calls_driver = !is_quick || pending.busy_queues().next().is_some();
+        let _relaxed = calls_driver.then(|| queue.driver.relax_capture());
         match self.source {
             Source::DevicePool(_) => pending.order_before(queue, Access::Exclusive)?,
             _ => pending
@@ -225,6 +254,9 @@ fn obtain(home: &Stream, placement: Placement, layout: Layout) -> Result<Option<
 
 impl Drop for Allocation {
     fn drop(&mut self) {
+        if self.is_held_by_capture() {
+            return postpone(self.take());
+        }
         // If the wait fails, work may still use the memory, so it is leaked.
         if self.give_back().is_ok() {
             self.device()

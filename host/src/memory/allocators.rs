@@ -96,6 +96,7 @@ impl Allocators {
 impl Drop for Allocators {
     fn drop(&mut self) {
         if let Some(&Some(pool)) = self.device_pool.get() {
+            let _relaxed = self.driver.relax_capture();
             // SAFETY: each allocation holds the device, so none is left.
             let _ = unsafe { self.driver.destroy_pool(pool) };
         }

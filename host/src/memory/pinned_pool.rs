@@ -136,6 +136,7 @@ impl PinnedPool {
 
 impl Drop for PinnedPool {
     fn drop(&mut self) {
+        let _relaxed = self.driver.relax_capture();
         let _ = self.trim();
     }
 }

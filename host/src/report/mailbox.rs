@@ -130,6 +130,7 @@ impl Mailbox {
 
 impl Drop for Memory {
     fn drop(&mut self) {
+        let _relaxed = self.driver.relax_capture();
         // SAFETY: the module has waited for its kernels, or none was launched.
         let _ = unsafe { self.driver.free(self.kind, self.address) };
     }

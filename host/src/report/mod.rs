@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 use slabheap_device::runtime::Record;
 
 use crate::driver::gpu::loses_context;
+use crate::postponed::drop_postponed;
 use crate::{Device, Error, Result, Stream};
 
 /// A kernel, and where it reports.
@@ -166,6 +167,7 @@ impl Device {
 
     /// Passes on what kernels have printed, and returns the oldest of their failures.
     pub(crate) fn collect_reports(&self) -> Result<()> {
+        drop_postponed();
         let reports = self.reports();
         for monitor in reports.monitors() {
             self.explain(monitor.collect(reports))?;

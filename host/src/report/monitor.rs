@@ -165,6 +165,13 @@ impl Monitor {
         Ok(())
     }
 
+    /// The queues on which its kernels may still be running.
+    pub fn busy_queues(&self) -> Vec<Arc<Queue>> {
+        let state = self.state.lock();
+        let busy = (state.launches.iter()).filter(|it| !it.queue.is_known_done(it.ticket));
+        busy.map(|it| it.queue.clone()).collect()
+    }
+
     /// The kernels of `launcher`'s that are not known to have ended well.
     pub(super) fn kernels_of(&self, launcher: &Arc<Reports>) -> Vec<&'static str> {
         let state = self.state.lock();

@@ -10,7 +10,8 @@ use super::api::table::{
 };
 use super::api::{Api, Vendor, call};
 use super::{
-    CAPTURE, Gpu, STREAMS, call_in_context, device_at, succeeded, suspects, text_before_nul,
+    CAPTURE, Gpu, RelaxedCapture, STREAMS, call_in_context, device_at, succeeded, suspects,
+    text_before_nul,
 };
 use crate::driver::{Execution, Handle, Work};
 use crate::{Capabilities, Error, Grid, Image, Properties, Result};
@@ -101,6 +102,10 @@ impl Execution for Gpu {
         unsafe { call_in_context!(self, context_set_limit(LIMIT_STACK_SIZE, bytes)) }
     }
 
+    fn relax_capture(&self) -> RelaxedCapture {
+        RelaxedCapture::enter(self.api)
+    }
+
     fn create_stream(&self) -> Result<Handle> {
         let mut stream = Handle::default();
         // SAFETY: the output is a local.
@@ -120,6 +125,11 @@ impl Execution for Gpu {
             unsafe { call_in_context!(self, stream_query(stream)) },
             NOT_READY,
         )
+    }
+
+    unsafe fn stream_is_capturing(&self, stream: Handle) -> bool {
+        // SAFETY: the caller's contract.
+        unsafe { self.is_capturing(stream) }
     }
 
     unsafe fn destroy_stream(&self, stream: Handle) -> Result<()> {
@@ -262,8 +272,6 @@ impl Execution for Gpu {
     }
 
     unsafe fn unload_module(&self, module: Handle) -> Result<()> {
-        // The driver does not promise to wait for the module's kernels.
-        self.synchronize()?;
         // SAFETY: the caller's contract.
         unsafe { call_in_context!(self, module_unload(module)) }
     }

@@ -1,6 +1,7 @@
 //! A GPU, reached through its vendor's driver on the device's primary context.
 
 pub(crate) mod api;
+mod capture;
 mod cuda;
 mod execution;
 mod hip;
@@ -13,6 +14,7 @@ use std::ffi::c_int;
 use parking_lot::{Mutex, RwLock};
 
 use self::api::{Api, Status, call};
+pub(crate) use self::capture::RelaxedCapture;
 use super::Handle;
 use crate::{Error, Result};
 
@@ -78,6 +80,7 @@ impl Gpu {
 
 impl Drop for Gpu {
     fn drop(&mut self) {
+        let _relaxed = RelaxedCapture::enter(self.api);
         // SAFETY: this undoes the retain in `open`.
         let _ = unsafe { call!(self.api, context_release(self.device)) };
     }

@@ -33,6 +33,8 @@ calls! {
     stream_wait_event = cuStreamWaitEvent | hipStreamWaitEvent(Handle, Handle, c_uint);
     stream_begin_capture = cuStreamBeginCapture_v2 | hipStreamBeginCapture(Handle, c_int);
     stream_end_capture = cuStreamEndCapture | hipStreamEndCapture(Handle, *mut Handle);
+    stream_is_capturing = cuStreamIsCapturing | hipStreamIsCapturing(Handle, *mut c_int);
+    exchange_capture_mode = cuThreadExchangeStreamCaptureMode | hipThreadExchangeStreamCaptureMode(*mut c_int);
     stream_destroy = cuStreamDestroy_v2 | hipStreamDestroy(Handle);
 
     event_create = cuEventCreate | hipEventCreateWithFlags(*mut Handle, c_uint);
@@ -105,10 +107,13 @@ numbers! {
     LAUNCH_TIMEOUT: Status = 702, CUresult::CUDA_ERROR_LAUNCH_TIMEOUT | hipError_t_hipErrorLaunchTimeOut;
     ASSERT: Status = 710, CUresult::CUDA_ERROR_ASSERT | hipError_t_hipErrorAssert;
     LAUNCH_FAILED: Status = 719, CUresult::CUDA_ERROR_LAUNCH_FAILED | hipError_t_hipErrorLaunchFailure;
+    CAPTURE_IMPLICIT: Status = 906, CUresult::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT | hipError_t_hipErrorStreamCaptureImplicit;
 
     LIMIT_STACK_SIZE: c_int = 0, CUlimit::CU_LIMIT_STACK_SIZE | hipLimit_t_hipLimitStackSize;
     STREAM_NON_BLOCKING: c_uint = 1, CUstream_flags::CU_STREAM_NON_BLOCKING | hipStreamNonBlocking;
     CAPTURE_MODE_THREAD_LOCAL: c_int = 1, CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL | hipStreamCaptureMode_hipStreamCaptureModeThreadLocal;
+    CAPTURE_MODE_RELAXED: c_int = 2, CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED | hipStreamCaptureMode_hipStreamCaptureModeRelaxed;
+    CAPTURE_STATUS_NONE: c_int = 0, CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE | hipStreamCaptureStatus_hipStreamCaptureStatusNone;
     FUNCTION_MAX_THREADS_PER_BLOCK: c_int = 0, CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK | hipFunction_attribute_HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK;
 
     HOST_ALLOC_PORTABLE: c_uint = 1, CU_MEMHOSTALLOC_PORTABLE | hipHostMallocPortable;

@@ -194,8 +194,8 @@ calls! {
         runtime.allocations.insert(address, registered)
     }
     fn hipHostUnregister(address: u64) { runtime.allocations.remove(&address).ok_or(InvalidValue)? }
-    fn hipFree(address: u64) { runtime.free(address)? }
-    fn hipHostFree(address: u64) { runtime.free(address)? }
+    fn hipFree(address: u64) { runtime.check_capture_mode()?; runtime.free(address)? }
+    fn hipHostFree(address: u64) { runtime.check_capture_mode()?; runtime.free(address)? }
 
     fn hipMemPoolCreate(pool: *mut Handle, properties: *const [c_int; 22]) {
         // Pinned memory that cannot be exported, on a device.
@@ -222,6 +222,8 @@ calls! {
         runtime.pool(pool)?.used += bytes
     }
     fn hipFreeAsync(address: u64, stream: Handle) {
+        // A graph can free only what it has allocated.
+        runtime.check_not_captured(stream)?;
         runtime.check_stream_of(runtime.find(address).ok_or(InvalidValue)?.device, stream)?;
         runtime.free(address)?
     }

@@ -31,6 +31,7 @@ macro_rules! calls {
     )*};
 }
 
+mod capture;
 mod devices;
 mod faults;
 mod managed;
@@ -49,6 +50,8 @@ enum Error {
     NotFound = 500,
     NotReady = 600,
     IllegalAddress = 700,
+    CaptureUnsupported = 900,
+    CaptureInvalidated = 901,
 }
 
 type Answer<T = ()> = Result<T, Error>;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::Error::{InvalidHandle, InvalidValue, NotReady};
+use super::capture::Capture;
 use super::{Answer, CURRENT_DEVICE, Handle, Runtime, put, require};
 
 pub type Work = Arc<dyn Fn(&mut Runtime) + Send + Sync>;
@@ -17,7 +18,7 @@ pub struct Stream {
     busy: u32,
     /// The streams whose events it has waited for.
     awaited: Vec<Handle>,
-    capture: Option<Vec<Work>>,
+    pub capture: Option<Capture>,
 }
 
 /// When an event was last recorded, and on which stream.
@@ -50,8 +51,8 @@ impl Runtime {
         work: impl Fn(&mut Runtime) + Send + Sync + 'static,
     ) -> Answer {
         let stream = self.stream(stream)?;
-        if let Some(graph) = &mut stream.capture {
-            graph.push(Arc::new(work));
+        if let Some(capture) = &mut stream.capture {
+            capture.steps.push(Arc::new(work));
         } else {
             stream.busy = 100;
             work(self);
@@ -76,7 +77,10 @@ impl Runtime {
 
 calls! {
     runtime;
-    fn hipDeviceSynchronize() { runtime.wait_for_all()? }
+    fn hipDeviceSynchronize() {
+        runtime.check_no_capture()?;
+        runtime.wait_for_all()?
+    }
 
     fn hipStreamCreateWithFlags(stream: *mut Handle, flags: c_uint) {
         require(flags <= 1, InvalidValue)?;
@@ -84,12 +88,14 @@ calls! {
         runtime.streams.insert(*stream, Stream::on_current_device())
     }
     fn hipStreamSynchronize(stream: Handle) {
+        runtime.check_not_captured(stream).and(runtime.check_capture_mode())?;
         for finished in mem::take(&mut runtime.stream(stream)?.awaited).into_iter().chain([stream]) {
             _ = runtime.stream(finished).map(|stream| stream.busy = 0);
         }
         runtime.after_waiting()?
     }
     fn hipStreamQuery(stream: Handle) {
+        runtime.check_not_captured(stream).and(runtime.check_capture_mode())?;
         let stream = runtime.stream(stream)?;
         stream.busy = stream.busy.saturating_sub(1);
         require(stream.busy == 0, NotReady)?
@@ -117,12 +123,6 @@ calls! {
     }
     fn hipEventDestroy(event: Handle) { runtime.events.remove(&event).ok_or(InvalidHandle)? }
 
-    fn hipStreamBeginCapture(stream: Handle, mode: c_int) { runtime.stream(stream)?.capture = Some(Vec::new()) }
-    fn hipStreamEndCapture(stream: Handle, graph: *mut Handle) {
-        let steps = runtime.stream(stream)?.capture.take().ok_or(InvalidValue)?;
-        put(graph, runtime.new_handle())?;
-        runtime.graphs.insert(*graph, steps)
-    }
     fn hipGraphInstantiateWithFlags(executable: *mut Handle, graph: Handle, flags: u64) {
         let steps = runtime.graphs.get(&graph).ok_or(InvalidValue)?.clone();
         put(executable, runtime.new_handle())?;
