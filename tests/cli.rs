@@ -111,14 +111,20 @@ fn a_skipped_write_fails_just_the_shapes_that_have_that_thread() {
 
 #[test]
 fn bench_alone_runs_the_tables_beside_the_floor_and_maps_mixed() {
-    let (rows, title, live) = mapped(&format!("bench {SMALL}"));
-    assert!(title.starts_with("bench mixed") && live == 100.0, "{title}");
+    let (rows, title, live) = mapped("bench --rounds 1");
+    assert!(
+        title.starts_with("bench mixed") && live == 4096.0,
+        "{title}"
+    );
     let count = |allocator| {
         rows.iter()
             .filter(|row| row["allocator"] == allocator)
             .count()
     };
-    assert_eq!((count("slabheap"), count("floor")), (15, 8));
+    assert_eq!(["slabheap", "vec", "floor"].map(count), [21, 15, 11]);
+    let mixed = rows.iter().filter(|row| row["workload"] == "mixed");
+    let heaps: Vec<_> = mixed.filter_map(|row| row["heap"].as_str()).collect();
+    assert_eq!(heaps, ["64MiB", "64MiB", "6MiB", "6MiB"]);
     for row in rows.iter().filter(|row| row["allocator"] == "slabheap") {
         assert!(number(row, "alloc_us") > 0.0);
         assert_eq!(number(row, "overlaps") + number(row, "misaligned"), 0.0);
@@ -183,6 +189,15 @@ fn a_sweep_ends_with_its_worst_ratio() {
 fn nulls_fail_a_timed_workload() {
     let rows = rows(&mut on_cpu(&format!("bench fixed --size 64k {SMALL}")), 1);
     assert!(number(&rows[0], "nulls") > 0.0);
+}
+
+#[test]
+fn list_and_scratch_count_their_nulls() {
+    for arguments in ["list --threads 200", "scratch --threads 4 --size 128k"] {
+        let mut command = on_cpu(&format!("bench {arguments} --heap 64k --rounds 1"));
+        let row = rows(&mut command, 1).remove(0);
+        assert!(number(&row, "nulls") > 0.0 && row["overlaps"] == 0, "{row}");
+    }
 }
 
 #[test]
@@ -350,6 +365,7 @@ fn bad_usage_is_refused_with_its_cause() {
     for (arguments, cause) in [
         ("bench nothing", "possible values"),
         ("bench --size 64", "needs a workload"),
+        ("bench list --size 64", "one size"),
         ("bench fixed --size 0", "at least 1 byte"),
         ("bench fixed --size 4g", "under 4 GiB"),
         ("bench fixed --size 64..16", "smaller size"),

@@ -5,11 +5,14 @@ mod by_size;
 mod create;
 mod full;
 mod host;
+mod list;
 mod plot;
 mod row;
+mod scratch;
 mod settings;
 mod speed;
 mod sweep;
+mod tables;
 mod timer;
 
 use anyhow::{Context, Result};
@@ -18,6 +21,7 @@ use slabheap::{Backend, Device, Heap, Module};
 
 use self::allocator::Allocator;
 use self::settings::{Overrides, Settings, Workload};
+use self::tables::{Entry, TABLES};
 use self::timer::Timer;
 use crate::Refusal;
 use crate::blocks::{Rig, ensure_live};
@@ -30,7 +34,7 @@ pub struct Options {
     /// What to run [default: the standard tables, beside the baselines]
     workload: Option<Workload>,
 
-    /// Also run the floor and CUDA's own malloc, for fixed, mixed, perm, lane and churn
+    /// Also run the floor and CUDA's own malloc, for the workloads from fixed to list
     #[arg(long)]
     baselines: bool,
 
@@ -59,63 +63,21 @@ impl Options {
             Some(Workload::Create | Workload::Host) if map => {
                 "--map needs a workload that allocates from a heap, which create and host do not"
             }
+            Some(Workload::List) if plot || self.overrides.size.is_some() => {
+                "the nodes of list have one size, so it takes neither --size nor --plot"
+            }
             Some(workload) if plot && !workload.has_baselines() => {
-                "--plot needs a workload with baselines: fixed, mixed, perm, lane or churn"
+                "--plot needs a workload with baselines: fixed, mixed, perm, lane, churn, large or scratch"
             }
             _ => return Ok(()),
         };
         Err(Refusal::new(objection).into())
     }
 
-    fn settings(&self, device: &Device, (workload, size): Entry) -> Settings {
-        let size = size.or(self.overrides.size);
-        Settings::new(
-            device,
-            workload,
-            Overrides {
-                size,
-                ..self.overrides
-            },
-        )
+    fn settings(&self, device: &Device, entry: Entry) -> Settings {
+        Settings::new(device, entry, self.overrides)
     }
 }
-
-/// A workload, and its size if that is not the default.
-type Entry = (Workload, Option<SizeRange>);
-
-/// What `bench` alone runs, table by table.
-const TABLES: [(&str, &[Entry]); 3] = {
-    use Workload::{Churn, Crowded, Fill, Fixed, Holes, Lane, Mixed, Perm, Sieve};
-    const fn bytes(size: u32) -> Option<SizeRange> {
-        Some(SizeRange::fixed(size))
-    }
-    [
-        (
-            "Time to allocate and free",
-            &[
-                (Fixed, bytes(16)),
-                (Fixed, None),
-                (Fixed, bytes(256)),
-                (Fixed, bytes(1024)),
-                (Fixed, bytes(4096)),
-                (Mixed, None),
-                (Perm, None),
-                (Lane, None),
-                (Churn, None),
-            ],
-        ),
-        ("Time in a used heap", &[(Holes, None), (Crowded, None)]),
-        (
-            "Memory",
-            &[
-                (Fill, None),
-                (Fill, bytes(1050)),
-                (Fill, Some(SizeRange::MIXED)),
-                (Sieve, None),
-            ],
-        ),
-    ]
-};
 
 /// One workload with all that it needs.
 struct Bench<'a> {
@@ -180,7 +142,7 @@ pub fn run(device: &Device, options: &Options, report: &mut Report) -> Result<()
         }
         allocators.push(Allocator::Floor);
         if device.backend() == Backend::Cuda {
-            let heap = options.settings(device, (Workload::Fixed, None)).heap;
+            let heap = options.settings(device, Entry::of(Workload::Fixed)).heap;
             let sized = device.set_vendor_heap_size(heap);
             sized.context(Refusal::new("cannot size the heap of CUDA's malloc"))?;
             allocators.push(Allocator::Cuda);
@@ -195,14 +157,18 @@ pub fn run(device: &Device, options: &Options, report: &mut Report) -> Result<()
     }
     let map = options.map.as_ref();
     if let Some(workload) = options.workload {
-        let settings = options.settings(device, (workload, None));
+        let settings = options.settings(device, Entry::of(workload));
         return run_workload(&rig, settings, &allocators, map, report);
     }
     for (title, workloads) in TABLES {
         report.text(title)?;
         for &entry in workloads {
             // Of the timed workloads, mixed has the most classes to show.
-            let map = map.filter(|_| entry.0 == Workload::Mixed);
+            let is_tight = entry.tight_heap.is_some();
+            let map = map.filter(|_| entry.workload == Workload::Mixed && !is_tight);
+            // The floor has no heap, and CUDA's cannot be resized once it has been used.
+            let mut allocators = allocators.clone();
+            allocators.retain(|allocator| allocator.uses_our_heap() || !is_tight);
             run_workload(
                 &rig,
                 options.settings(device, entry),
@@ -231,7 +197,7 @@ fn run_workload(
         Fill | Sieve => ours_alone()?.refill(report),
         Holes | Crowded | Exhausted => ours_alone()?.used_heap(report),
         Sweep => ours_alone()?.sweep(report),
-        Fixed | Mixed | Perm | Lane | Churn => {
+        Fixed | Mixed | Perm | Lane | Churn | Large | Scratch | List => {
             let mut bench = Bench::new(rig, settings, allocators, map)?;
             for &allocator in allocators {
                 bench.speed(allocator, allocator.affordable(settings), report)?;
@@ -252,7 +218,7 @@ fn run_plot(
     let range = options.overrides.size.unwrap_or(SizeRange::MIXED);
     let mut points = Vec::new();
     for size in by_size::sizes(range)? {
-        let settings = options.settings(&rig.device, (workload, Some(SizeRange::fixed(size))));
+        let settings = options.settings(&rig.device, Entry::of(workload).bytes(size));
         let map = options.map.as_ref().filter(|_| size == range.max);
         points.extend(Bench::new(rig, settings, allocators, map)?.points(allocators, report)?);
     }

@@ -9,7 +9,7 @@ use super::allocator::Allocator;
 use super::settings::{Settings, Workload};
 use super::timer::Rounds;
 use crate::report::rounded;
-use crate::size::SizeRange;
+use crate::size::{self, SizeRange};
 
 /// The times of all rounds, and what the checks between them found.
 #[derive(Default)]
@@ -46,6 +46,7 @@ pub fn microseconds(time: Duration) -> f64 {
 pub struct Row<Extra> {
     pub workload: Workload,
     pub size: SizeRange,
+    pub heap: Option<String>,
     pub allocator: Allocator,
     pub threads: u32,
     pub cold_us: Option<f64>,
@@ -69,6 +70,9 @@ impl<Extra> Row<Extra> {
         Self {
             workload: settings.workload,
             size: settings.size,
+            heap: allocator
+                .uses_our_heap()
+                .then(|| size::spell(settings.heap)),
             allocator,
             threads: settings.threads,
             cold_us: found.alloc.cold().map(microseconds),

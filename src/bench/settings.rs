@@ -5,8 +5,10 @@ use std::fmt;
 use clap::{Args, ValueEnum, value_parser};
 use serde::Serialize;
 use slabheap::{Backend, Device};
+use slabheap_kernels::bench::list::{NODE_SIZE, NODE_STRIDE, NODES};
 
-use crate::size::{self, SizeRange};
+use super::tables::Entry;
+use crate::size::{self, GIB, MIB, SizeRange};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -21,6 +23,12 @@ pub enum Workload {
     Lane,
     /// Each thread allocates 64 blocks, writes to each and frees it four steps later
     Churn,
+    /// As mixed, with fewer threads and sizes from 4 KiB to 256 KiB
+    Large,
+    /// Each thread uses 16 blocks in turn, between loads from a table that fits L1
+    Scratch,
+    /// Each thread builds a list of 16 nodes, and a second kernel frees them
+    List,
     /// Allocate until null; free all, and again with another size, then with the first
     Fill,
     /// Fill the heap, free a random 90%, and fill it again
@@ -43,7 +51,10 @@ impl Workload {
     /// Whether other allocators can run it too.
     pub fn has_baselines(self) -> bool {
         use Workload::*;
-        matches!(self, Fixed | Mixed | Perm | Lane | Churn)
+        matches!(
+            self,
+            Fixed | Mixed | Perm | Lane | Churn | Large | Scratch | List
+        )
     }
 }
 
@@ -88,36 +99,53 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn new(device: &Device, workload: Workload, overrides: Overrides) -> Self {
+    pub fn new(device: &Device, entry: Entry, overrides: Overrides) -> Self {
         use Workload::*;
-        const MIB: usize = 1 << 20;
-        const GIB: usize = 1 << 30;
 
+        let workload = entry.workload;
         let size = match workload {
             Fixed | Fill | Create | Sweep | Host => SizeRange::fixed(64),
             Lane | Sieve | Holes | Crowded | Exhausted => SizeRange::fixed(256),
             Mixed | Perm => SizeRange::MIXED,
-            Churn => SizeRange { min: 16, max: 512 },
+            Churn => SizeRange::SMALL,
+            Large => SizeRange::LARGE,
+            Scratch => SizeRange { min: 32, max: 1024 },
+            List => SizeRange::fixed(NODE_SIZE),
         };
         let simulated = device.backend() == Backend::Cpu;
-        let (threads, heap) = match (simulated, workload) {
-            (false, Churn) => (270_336, 8 * GIB),
+        let (usual_threads, heap) = match (simulated, workload) {
+            (false, Churn | Scratch | List) => (270_336, 8 * GIB),
+            (false, Large) => (32_768, 8 * GIB),
             (false, Fill) => (32_768, 2 * GIB),
             (false, Sieve) => (32_768, GIB),
             (false, _) => (1 << 20, 8 * GIB),
-            (true, Churn) => (256, 64 * MIB),
+            (true, Churn | Scratch | List) => (256, 64 * MIB),
+            (true, Large) => (128, 64 * MIB),
             (true, Fill | Sieve | Holes | Crowded | Exhausted) => (1024, 4 * MIB),
             (true, Sweep) => (512, 64 * MIB),
             (true, _) => (4096, 64 * MIB),
         };
-        let size = overrides.size.unwrap_or(size);
-        let threads = overrides.threads.unwrap_or(threads);
+        let size = entry.size.or(overrides.size).unwrap_or(size);
+        let threads = overrides.threads.unwrap_or(usual_threads);
         let needed = match workload {
-            Fixed | Mixed | Perm | Churn => 2 * threads as usize * size.max as usize,
+            Fixed | Mixed | Perm | Churn | Scratch => 2 * threads as usize * size.max as usize,
+            Large => 2 * threads as usize * size.mean() as usize,
+            List => 2 * threads as usize * NODES as usize * NODE_STRIDE,
             _ => 0,
         };
+        let heap = match entry.tight_heap {
+            Some(tight) => {
+                let heap = if simulated {
+                    tight.simulated
+                } else {
+                    tight.on_gpu
+                };
+                heap * threads.div_ceil(usual_threads) as usize
+            }
+            None => heap.max(needed),
+        };
         // The card must also hold the tables and CUDA's own heap.
-        let heap = heap.max(needed).min(device.total_memory() / 3);
+        let heap = heap.min(device.total_memory() / 3);
         let rounds = if simulated { 2 } else { 7 };
         Self {
             workload,

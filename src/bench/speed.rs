@@ -1,4 +1,4 @@
-//! The workloads that time a fresh heap: fixed, mixed, perm, lane and churn.
+//! The workloads that time a fresh heap: those that have baselines.
 
 use std::time::Duration;
 
@@ -12,6 +12,7 @@ use super::Bench;
 use super::allocator::{Allocator, Churn};
 use super::row::{Measurement, Row};
 use super::settings::{Settings, Workload};
+use crate::Refusal;
 use crate::blocks::{Blocks, Stamps, ensure_served};
 use crate::report::{Report, rounded};
 
@@ -32,6 +33,11 @@ impl Bench<'_> {
             if let Some((churn, _)) = allocator.churn_kernels() {
                 self.churn_once(churn, 0, 0)?;
             }
+            match self.settings.workload {
+                Workload::List => drop(self.list(allocator, 0, 0)?),
+                Workload::Scratch => drop(self.scratch(allocator, 0, 0)?),
+                _ => {}
+            }
         }
         self.timer.wake_clocks()
     }
@@ -44,9 +50,14 @@ impl Bench<'_> {
         report: &mut Report,
     ) -> Result<Option<Measurement>> {
         self.settings = settings;
+        let Settings {
+            threads, rounds, ..
+        } = settings;
         let found = match (settings.workload, allocator.churn_kernels()) {
             (Workload::Churn, None) => return Ok(None),
             (Workload::Churn, Some(kernels)) => self.churn(kernels)?,
+            (Workload::List, _) => self.list(allocator, threads, rounds)?,
+            (Workload::Scratch, _) => self.scratch(allocator, threads, rounds)?,
             _ => self.allocate_and_free(allocator, &[])?,
         };
         let ns_per_block = rounded(found.cost(), 4);
@@ -92,9 +103,20 @@ impl Bench<'_> {
         self.settings.threads.div_ceil(1 << self.shift())
     }
 
-    fn grid(&self, entries: u32) -> Grid {
+    pub fn grid(&self, entries: u32) -> Grid {
         let threads = u64::from(entries) << self.shift();
         Grid::covering(threads.max(1), self.settings.block)
+    }
+
+    /// Memory for the floor to hand out, and none for an allocator that has its own.
+    pub fn floor_memory(&self, allocator: Allocator, bytes: usize) -> Result<Buffer<u8>> {
+        let bytes = if allocator == Allocator::Floor {
+            bytes
+        } else {
+            0
+        };
+        let memory = self.rig.device.buffer(Space::Device, bytes);
+        memory.with_context(|| Refusal::new(format!("cannot give the floor {bytes} bytes")))
     }
 
     /// Times the allocation of a block for each entry.

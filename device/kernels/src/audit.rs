@@ -76,7 +76,7 @@ impl core::ops::AddAssign for Tally {
 /// # Safety
 /// `table` holds `len` words and `total` is valid.
 #[inline(always)]
-unsafe fn survey(
+pub(crate) unsafe fn survey(
     table: *const u64,
     len: u32,
     total: *mut Tally,

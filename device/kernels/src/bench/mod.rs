@@ -1,10 +1,13 @@
 //! The timed kernels, written once and compiled for the slab heap and its baselines.
 
-use alloc::vec::Vec;
+mod allocator;
+pub mod list;
+pub mod scratch;
 
 use slabheap_device::atomic::{Order, Word};
-use slabheap_device::{Heap, kernel, thread, vendor};
+use slabheap_device::{Heap, kernel, thread};
 
+use self::allocator::{Allocator, Collection, Floor, Slabheap, Vendor};
 use crate::audit::{Tally, is_aligned};
 use crate::random::Sizes;
 
@@ -14,79 +17,15 @@ pub const CHURN_BLOCKS: u32 = 64;
 /// The steps for which a churn kernel keeps each block.
 const CHURN_LIFETIME: u32 = 4;
 
-/// A way to allocate. All take the heap, so that their kernels share their signatures.
-trait Allocator {
-    fn malloc(heap: Heap, size: u32) -> *mut u8;
-
-    /// # Safety
-    /// `block` is a live block from [`Self::malloc`].
-    unsafe fn free(heap: Heap, block: *mut u8);
-}
-
-struct Slabheap;
-
-impl Allocator for Slabheap {
-    #[inline(always)]
-    fn malloc(heap: Heap, size: u32) -> *mut u8 {
-        heap.malloc(size as usize)
-    }
-
-    #[inline(always)]
-    unsafe fn free(heap: Heap, block: *mut u8) {
-        // SAFETY: the caller's contract.
-        unsafe { heap.free(block) }
-    }
-}
-
-/// The same heap, as the global allocator of a `Vec`. A full heap is a panic.
-struct Collection;
-
-impl Allocator for Collection {
-    #[inline(always)]
-    fn malloc(_: Heap, size: u32) -> *mut u8 {
-        Vec::<u8>::with_capacity(size as usize).into_raw_parts().0
-    }
-
-    #[inline(always)]
-    unsafe fn free(_: Heap, block: *mut u8) {
-        // SAFETY: the caller's contract. The capacity is not kept, and an unchecked heap ignores it.
-        drop(unsafe { Vec::from_raw_parts(block, 0, 1) });
-    }
-}
-
-/// CUDA's own `malloc`.
-struct Vendor;
-
-impl Allocator for Vendor {
-    #[inline(always)]
-    fn malloc(_: Heap, size: u32) -> *mut u8 {
-        // SAFETY: any size may be asked for.
-        unsafe { vendor::malloc(size as usize) }
-    }
-
-    #[inline(always)]
-    unsafe fn free(_: Heap, block: *mut u8) {
-        // SAFETY: the caller's contract.
-        unsafe { vendor::free(block) }
-    }
-}
-
-/// No allocator at all: what it costs to store and load the pointers, which point nowhere.
-struct Floor;
-
-impl Allocator for Floor {
-    #[inline(always)]
-    fn malloc(_: Heap, size: u32) -> *mut u8 {
-        size as usize as *mut u8
-    }
-
-    #[inline(always)]
-    unsafe fn free(_: Heap, block: *mut u8) {
-        // Never true, but it keeps the load of the pointer from being optimised away.
-        if block as usize == usize::MAX {
-            thread::pause();
-        }
-    }
+/// Adds one to a field of a tally. Faults are rare, so each is counted at once and no register
+/// holds a count.
+///
+/// # Safety
+/// `fault` is valid.
+#[inline(always)]
+unsafe fn count(fault: *mut u64) {
+    // SAFETY: the caller's contract.
+    unsafe { Word::at(fault) }.add(1, Order::Relaxed);
 }
 
 /// This thread's entry in a table of `len`, when every `1 << shift`th thread takes part.
@@ -134,9 +73,8 @@ unsafe fn churn<A: Allocator, const CHECKED: bool>(
     let Some(thread) = entry(threads, 0) else {
         return;
     };
-    // Faults are rare, so each is counted at once and no register holds a count.
     // SAFETY: the caller's contract.
-    let count = |fault| unsafe { Word::at(fault).add(1, Order::Relaxed) };
+    let count = |fault| unsafe { count(fault) };
     // SAFETY: as above.
     let [nulls, misaligned, overlaps] = unsafe {
         [
