@@ -1,19 +1,22 @@
-//! A fence acquires only through its own thread's reads. So each lane that helps to clear a slab's
-//! rows must fence before the barrier that lets the slab's pages be released. loom cannot show this:
-//! its fences also acquire through the reads of other threads.
+//! A fence acquires and releases only through its own thread's accesses. So each lane that helps to
+//! clear a slab's rows must fence and then update the pool, before the slab's pages are released.
+//! loom cannot show this: its fences also acquire through the reads of other threads.
 
 use std::cell::{Cell, RefCell};
-use std::sync::{Barrier, Mutex};
+use std::sync::{Barrier, Mutex, OnceLock};
 use std::thread;
 
 use slabheap::{Device, Simulation};
 use slabheap_device::atomic::{Order, Update};
+use slabheap_device::layout::{MIN_HEAP, Placement};
 use slabheap_device::machine::{self, Access, Collective, Machine, Place};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Step {
     RelaxedSwap,
     Fence,
+    /// Of the pool's word.
+    Or(u64),
     Barrier,
 }
 
@@ -22,6 +25,9 @@ thread_local! {
     static ACTIVE: Cell<u64> = const { Cell::new(1) };
     static STEPS: RefCell<Vec<Step>> = const { RefCell::new(Vec::new()) };
 }
+
+/// The address of the heap's one pool word.
+static POOL: OnceLock<usize> = OnceLock::new();
 
 /// Plays a warp of one or two lanes, each a thread of the host, and notes their steps.
 static MACHINE: Machine = Machine {
@@ -38,9 +44,12 @@ static MACHINE: Machine = Machine {
 };
 
 #[test]
-fn every_lane_fences_between_its_swaps_and_the_next_barrier() -> slabheap::Result<()> {
+fn every_lane_that_swaps_rows_releases_through_the_pool() -> slabheap::Result<()> {
     machine::install(&MACHINE);
-    let heap = Device::simulated(Simulation::default()).heap(64 << 10)?;
+    let heap = Device::simulated(Simulation::default()).heap(MIN_HEAP as usize)?;
+    let placement = Placement::new(heap.base(), MIN_HEAP, 1).unwrap();
+    let pool = placement.metadata + u64::from(placement.layout.pool(0)) * 8;
+    POOL.set((heap.base() + pool) as usize).unwrap();
     // SAFETY: each block is live, and is freed once.
     let free = |block: usize| unsafe { heap.handle().free(block as *mut u8) };
     // One slab of eight rows, which is too many for a lane to clear by itself.
@@ -63,7 +72,9 @@ fn every_lane_fences_between_its_swaps_and_the_next_barrier() -> slabheap::Resul
     for steps in lanes {
         let swap = steps.iter().rposition(|&step| step == Step::RelaxedSwap);
         let after = &steps[swap.expect("the lane helps") + 1..];
-        assert_eq!(after[..2], [Step::Fence, Step::Barrier], "{steps:?}");
+        let expected = [Step::Fence, Step::Or(0), Step::Barrier];
+        assert!(after.starts_with(&expected), "{after:?}");
+        assert!(!after[1..].contains(&Step::Fence), "a second fence is slow");
     }
     assert_eq!(heap.stats()?.live_blocks, 0);
     heap.check()
@@ -75,8 +86,12 @@ fn note(step: Step) {
 
 unsafe extern "C-unwind" fn access(address: *mut u64, access: Access, order: Order) -> u64 {
     static MEMORY: Mutex<()> = Mutex::new(());
-    if let (Access::Update(Update::Swap, _), Order::Relaxed) = (access, order) {
-        note(Step::RelaxedSwap);
+    match (access, order) {
+        (Access::Update(Update::Swap, _), Order::Relaxed) => note(Step::RelaxedSwap),
+        (Access::Update(Update::Or, bits), _) if POOL.get() == Some(&address.addr()) => {
+            note(Step::Or(bits))
+        }
+        _ => {}
     }
     let _alone = MEMORY.lock();
     // SAFETY: the heap passes a valid word, and the lock keeps the other lane off it.

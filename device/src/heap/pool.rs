@@ -5,7 +5,6 @@ use core::hint::cold_path;
 use super::Heap;
 use crate::arch::opaque;
 use crate::atomic::Order::{Acquire, Relaxed};
-use crate::atomic::fence;
 use crate::bits::Maybe;
 use crate::layout::{Index, PoolWord, Verdict, control};
 
@@ -149,10 +148,19 @@ impl Heap {
         );
     }
 
-    /// Gives `run` back to the pool.
+    /// Updates the words of `run` to what they were, so that whoever claims its pages after their
+    /// release also acquires what the caller has fenced.
+    #[inline(always)]
+    pub(super) fn join_release(&self, run: Run) {
+        run.for_each_word(
+            #[inline(always)]
+            |word, _| self.word(self.layout.pool(word)).or(0, Relaxed),
+        );
+    }
+
+    /// Gives `run` back to the pool. The caller has fenced.
     #[inline(always)]
     pub(super) fn release(&self, run: Run) {
-        fence();
         run.for_each_word(
             #[inline(always)]
             |word, pages| {

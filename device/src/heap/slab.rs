@@ -55,7 +55,9 @@ impl Heap {
         let retiring = self.react(page, before, change);
         if retiring != Role::NONE {
             self.clear_rows(page, self.layout.rows(retiring));
-            self.retire(page, retiring.opaque());
+            self.unassign(page, retiring.opaque());
+            fence();
+            self.release(Self::pages_of(page, retiring));
         }
         !has_holes
     }
@@ -119,14 +121,15 @@ impl Heap {
     #[inline(always)]
     pub(super) fn retire_together(&self, warp: Warp, page: u32, role: Role) {
         let rows = self.layout.rows(role);
-        let mut long = warp.ballot(rows > FEW_ROWS);
+        let long = warp.ballot(rows > FEW_ROWS);
         if !long.is_empty() {
             let first_row = self.word(self.layout.row(page, 0)).as_ptr() as u64;
             warp.sync();
-            while !long.is_empty() {
+            let mut rest = long;
+            while !rest.is_empty() {
                 let (first_row, rows) = (
-                    warp.shuffle64(first_row, long.leader()),
-                    warp.shuffle(rows, long.leader()),
+                    warp.shuffle64(first_row, rest.leader()),
+                    warp.shuffle(rows, rest.leader()),
                 );
                 // SAFETY: these are the rows of that lane's slab.
                 unsafe {
@@ -137,19 +140,35 @@ impl Heap {
                         warp.lanes().count(),
                     )
                 };
-                long = long.without_leader();
+                rest = rest.without_leader();
             }
-            // A fence acquires only through its own lane's swaps. The barrier hands that on.
-            if warp.lanes().count() > 1 {
-                fence();
-            }
-            warp.sync();
         }
         if role != Role::NONE {
             if rows <= FEW_ROWS {
                 self.clear_rows(page, rows);
             }
-            self.retire(page, role.opaque());
+            self.unassign(page, role.opaque());
+        }
+        if warp.ballot(role != Role::NONE).is_empty() {
+            return;
+        }
+        // A fence acquires and releases only through its own lane's accesses, so each helper needs
+        // one, and an update of the pool. Together the lanes pay for a single fence.
+        fence();
+        let run = Self::pages_of(page, role);
+        if !long.is_empty() {
+            let mut rest = long;
+            while !rest.is_empty() {
+                self.join_release(Run {
+                    first: warp.shuffle(run.first, rest.leader()),
+                    len: warp.shuffle(run.len, rest.leader()),
+                });
+                rest = rest.without_leader();
+            }
+            warp.sync();
+        }
+        if role != Role::NONE {
+            self.release(run);
         }
     }
 
@@ -172,9 +191,9 @@ impl Heap {
         }
     }
 
-    /// Clears the rest of a slab's metadata and releases its pages.
+    /// Clears the rest of a slab's metadata.
     #[inline(always)]
-    fn retire(&self, first: u32, role: Role) {
+    fn unassign(&self, first: u32, role: Role) {
         if self.layout.is_long(role) {
             self.uncount_long(first, role.opaque());
         }
@@ -186,10 +205,14 @@ impl Heap {
                 );
             }
         }
-        self.release(Run {
+    }
+
+    #[inline(always)]
+    fn pages_of(first: u32, role: Role) -> Run {
+        Run {
             first,
-            len: role.pages(),
-        });
+            len: role.opaque().pages(),
+        }
     }
 
     /// Draws all the tickets for one slab from `word`, if it still holds `cursor`, and turns their
