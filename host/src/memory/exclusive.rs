@@ -33,6 +33,20 @@ pub(crate) struct Exclusive<'a> {
 /// Calls `launch`, which queues kernels that make these `uses`, inside the gates of their memory.
 #[inline]
 pub(crate) fn through_gates<'a, R>(
+    uses: impl Iterator<Item = MemoryUse<'a>> + Clone,
+    launch: impl FnOnce() -> R,
+) -> R {
+    // Apart from the recursion, which cannot be inlined.
+    match uses
+        .clone()
+        .any(|used| used.allocation.gate.get().is_some())
+    {
+        true => enter_gates(uses, launch),
+        false => launch(),
+    }
+}
+
+fn enter_gates<'a, R>(
     mut uses: impl Iterator<Item = MemoryUse<'a>> + Clone,
     launch: impl FnOnce() -> R,
 ) -> R {
@@ -46,7 +60,7 @@ pub(crate) fn through_gates<'a, R>(
         // Or two threads' launches could each miss the other.
         Access::Exclusive => (None, Some(gate.write())),
     };
-    through_gates(uses, launch)
+    enter_gates(uses, launch)
 }
 
 #[inline]

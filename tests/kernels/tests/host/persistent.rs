@@ -132,3 +132,19 @@ fn a_thread_that_waits_for_the_heap_holds_up_no_other() {
         })
     });
 }
+
+#[test]
+fn a_reset_waits_for_a_kernel_that_another_thread_has_launched() {
+    alone_on_each_device(|device, image| {
+        let mut heap = device.heap(1 << 20)?;
+        beside_a_kernel_of(&heap.load(image)?, |stop| {
+            thread::scope(|scope| {
+                let reset = scope.spawn(|| heap.reset());
+                thread::sleep(Duration::from_millis(400));
+                assert!(!reset.is_finished(), "the heap was reset under the kernel");
+                stop();
+                reset.join().unwrap()
+            })
+        })
+    });
+}
