@@ -4,7 +4,7 @@ use anyhow::ensure;
 
 use super::memory::{LOCAL_APERTURE, PRIVATE_APERTURE};
 use super::syntax::{Operand, Place, Syntax};
-use super::wave::{State, Wave, join, lanes};
+use super::wave::{State, Wave, lanes};
 use super::{Action, ones, signed};
 
 /// Finds each lane's flat address.
@@ -35,6 +35,9 @@ pub fn decode(syntax: &Syntax) -> Option<Action> {
     let [space, verb, kind] = syntax.name.splitn(3, '_').collect::<Vec<_>>()[..] else {
         return None;
     };
+    if space == "ds" && !["load", "store"].contains(&verb) {
+        return local_atomic(syntax, verb, kind);
+    }
     let mut operands = syntax.operands.clone();
     // An atomic that returns a value names its destination first, as a load does.
     let returns = verb == "atomic" && operands.len() == if space == "flat" { 3 } else { 4 };
@@ -61,7 +64,15 @@ pub fn decode(syntax: &Syntax) -> Option<Action> {
     };
     match (space, verb, kind.strip_prefix("2addr_")) {
         ("s", "load", _) => load_scalars(result?, address, Format::parse(kind)?),
-        (_, "atomic", _) => atomic(result, address, data[0], kind),
+        (_, "atomic", _) => {
+            // The value to compare with follows the new one.
+            let Place::Vector(first, _) = data[0].place else {
+                return None;
+            };
+            let words = words(kind);
+            let data = [first, first + words].map(|first| Place::Vector(first, words).into());
+            atomic(result, address, data, kind)
+        }
         (_, "load", None) => load(result?, address, Format::parse(kind)?),
         (_, "store", None) => store(data[0], address, Format::parse(kind)?),
         (_, _, Some(kind)) => {
@@ -202,15 +213,37 @@ fn store(from: Operand, address: Address, format: Format) -> Option<Action> {
     }))
 }
 
-fn atomic(result: Option<Operand>, address: Address, data: Operand, kind: &str) -> Option<Action> {
-    let Place::Vector(first, _) = data.place else {
-        return None;
+/// How many registers an atomic's value takes.
+fn words(kind: &str) -> usize {
+    1 + usize::from(kind.ends_with("x2") || kind.ends_with("64"))
+}
+
+/// Those of the local data share are spelt as in `ds_add_rtn_u32`.
+fn local_atomic(syntax: &Syntax, verb: &str, kind: &str) -> Option<Action> {
+    let mut operands = syntax.operands.iter().copied();
+    let result = kind.starts_with("rtn").then(|| operands.next()).flatten();
+    let address = Address {
+        parts: [operands.next()?, Place::Nowhere.into()],
+        offset: syntax.offsets[0],
+        aperture: Some(LOCAL_APERTURE),
+        interleaved: false,
     };
-    let words = if kind.ends_with("x2") || kind.ends_with("64") {
-        2
-    } else {
-        1
+    let (first, second) = (operands.next()?, operands.next());
+    let (verb, data) = match verb {
+        "cmpst" => ("cmpswap", [second?, first]),
+        "cmpstore" => ("cmpswap", [first, second?]),
+        _ => (verb, [first; 2]),
     };
+    atomic(result, address, data, &format!("{verb}_{kind}"))
+}
+
+fn atomic(
+    result: Option<Operand>,
+    address: Address,
+    [operand, expected]: [Operand; 2],
+    kind: &str,
+) -> Option<Action> {
+    let len = 4 * words(kind);
     let name = kind.split('_').next()?;
     let update: fn(u64, u64, u64) -> u64 = match (name, kind.contains("_u")) {
         ("swap", _) => |_, new, _| new,
@@ -222,11 +255,19 @@ fn atomic(result: Option<Operand>, address: Address, data: Operand, kind: &str) 
         ("xor", _) => |old, operand, _| old ^ operand,
         ("umin", _) | ("min", true) => |old, operand, _| old.min(operand),
         ("umax", _) | ("max", true) => |old, operand, _| old.max(operand),
+        ("smin" | "min", _) if len == 4 => {
+            |old, operand, _| (old as i32).min(operand as i32) as u32 as u64
+        }
+        ("smax" | "max", _) if len == 4 => {
+            |old, operand, _| (old as i32).max(operand as i32) as u32 as u64
+        }
+        ("smin" | "min", _) => |old, operand, _| (old as i64).min(operand as i64) as u64,
+        ("smax" | "max", _) => |old, operand, _| (old as i64).max(operand as i64) as u64,
         _ => return None,
     };
+    let expected = if name == "cmpswap" { expected } else { operand };
     let crosses_pcie = ["swap", "cmpswap", "add"].contains(&name);
     Some(Box::new(move |wave, reach| {
-        let len = 4 * words;
         for lane in lanes(wave.exec()) {
             let address = address.of(wave, lane);
             ensure!(
@@ -240,9 +281,11 @@ fn atomic(result: Option<Operand>, address: Address, data: Operand, kind: &str) 
                         .is_ok_and(|mapping| mapping.fine_grained),
                 "this atomic can silently fail on the fine-grained memory at {address:#x}"
             );
-            let word = |index: usize| wave.vectors.get(index).map_or(0, |register| register[lane]);
-            let [operand, expected] = [first, first + words]
-                .map(|first| join(word(first), word(first + 1)) & ones(8 * len as u64));
+            ensure!(
+                len == 4 || address >> 32 << 32 != PRIVATE_APERTURE,
+                "the hardware drops an atomic of 64 bits on scratch memory"
+            );
+            let [operand, expected] = [operand, expected].map(|data| wave.lane(data, lane));
             let bytes = reach.bytes(&mut wave.scratch[lane], address, len)?;
             let old = number(bytes);
             let new = update(old, operand, expected);

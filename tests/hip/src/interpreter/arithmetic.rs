@@ -1,13 +1,9 @@
 //! The vector operations in which each lane works on its own sources.
 
-use super::{highest, lowest, ones, signed};
+use super::{floats, highest, lowest, ones, signed};
 
 pub fn wide(value: u32) -> u64 {
     value.into()
-}
-
-pub fn float(bits: u32) -> f32 {
-    f32::from_bits(bits)
 }
 
 fn u24(value: u32) -> u32 {
@@ -19,7 +15,7 @@ fn i24(value: i32) -> i32 {
 }
 
 /// Takes a lane's number and three sources. A missing source is 0.
-type Operation = fn(usize, u64, u64, u64) -> u64;
+pub type Operation = fn(usize, u64, u64, u64) -> u64;
 
 pub fn operation(name: &str) -> Option<Operation> {
     /// `$a`, `$b` and `$c` are the sources as `$type`.
@@ -30,10 +26,10 @@ pub fn operation(name: &str) -> Option<Operation> {
                     #[allow(unused_variables, clippy::unnecessary_cast)]
                     $name => Some(|$lane, a, b, c| {
                         let ($a, $b, $c) = (a as $type, b as $type, c as $type);
-                        ($value) as $type as u64
+                        ($value) as $type as u64 & ones(<$type>::BITS.into())
                     }),
                 )*)*
-                _ => None,
+                _ => floats::operation(name),
             }
         };
     }
@@ -83,17 +79,22 @@ pub fn operation(name: &str) -> Option<Operation> {
             "med3_u32" => c.clamp(a.min(b), a.max(b)),
             "maxmin_u32" => a.max(b).min(c),
             "minmax_u32" => a.min(b).max(c),
-            // Integer division goes through floats.
+            "sad_u32" => a.abs_diff(b).wrapping_add(c),
+            "dot4_u32_u8" => dot(a, b, u32::from).wrapping_add(c),
+            "dot4_i32_i8" => dot(a, b, |byte| byte as i8 as u32).wrapping_add(c),
             "cvt_f32_u32" => (a as f32).to_bits(),
+            "cvt_f32_i32" => (a as i32 as f32).to_bits(),
             "cvt_f32_ubyte0" => f32::from(a as u8).to_bits(),
-            "cvt_u32_f32" => float(a),
-            "rcp_f32" | "rcp_iflag_f32" => float(a).recip().to_bits(),
-            "trunc_f32" => float(a).trunc().to_bits(),
-            "mul_f32" => (float(a) * float(b)).to_bits(),
-            "mad_f32" | "madmk_f32" | "madak_f32" => (float(a) * float(b) + float(c)).to_bits(),
-            "fma_f32" | "fmamk_f32" | "fmaak_f32" => float(a).mul_add(float(b), float(c)).to_bits(),
+            "cvt_f32_ubyte1" => f32::from((a >> 8) as u8).to_bits(),
+            "cvt_f32_ubyte2" => f32::from((a >> 16) as u8).to_bits(),
+            "cvt_f32_ubyte3" => f32::from((a >> 24) as u8).to_bits(),
         }
         i32 {
+            "add_i32" => a.wrapping_add(b),
+            "add_i32 clamp" => a.saturating_add(b),
+            "sub_i32" => a.wrapping_sub(b),
+            "sub_i32 clamp" => a.saturating_sub(b),
+            "cls_i32" => highest(wide((a ^ a >> 31) as u32), 32),
             "ashrrev_i32" => b.wrapping_shr(a as u32),
             "bfe_i32" => signed((a >> (b & 31)) as u64, c as u64 % 32),
             "mul_hi_i32" => (i64::from(a) * i64::from(b)) >> 32,
@@ -113,15 +114,30 @@ pub fn operation(name: &str) -> Option<Operation> {
             "or_b16" => a | b,
             "xor_b16" => a ^ b,
             "add_u16" => a.wrapping_add(b),
+            "add_u16 clamp" => a.saturating_add(b),
             "sub_u16" => a.wrapping_sub(b),
+            "sub_u16 clamp" => a.saturating_sub(b),
             "subrev_u16" => b.wrapping_sub(a),
             "mul_lo_u16" | "mad_u16" | "mad_legacy_u16" => a.wrapping_mul(b).wrapping_add(c),
             "lshlrev_b16" => b << (a % 16),
             "lshrrev_b16" => b >> (a % 16),
             "min_u16" => a.min(b),
             "max_u16" => a.max(b),
-            "min_i16" => (a as i16).min(b as i16),
-            "max_i16" => (a as i16).max(b as i16),
+            "min3_u16" => a.min(b).min(c),
+            "max3_u16" => a.max(b).max(c),
+            "med3_u16" => c.clamp(a.min(b), a.max(b)),
+        }
+        i16 {
+            "add_i16" => a.wrapping_add(b),
+            "add_i16 clamp" => a.saturating_add(b),
+            "sub_i16" => a.wrapping_sub(b),
+            "sub_i16 clamp" => a.saturating_sub(b),
+            "ashrrev_i16" => b.wrapping_shr(a as u32),
+            "min_i16" => a.min(b),
+            "max_i16" => a.max(b),
+            "min3_i16" => a.min(b).min(c),
+            "max3_i16" => a.max(b).max(c),
+            "med3_i16" => c.clamp(a.min(b), a.max(b)),
         }
         u64 {
             "mov_b64" => a,
@@ -130,9 +146,17 @@ pub fn operation(name: &str) -> Option<Operation> {
             "ashrrev_i64" => b as i64 >> (a % 64),
             "lshl_add_u64" => (a << (b % 8)).wrapping_add(c),
             "cvt_f64_u32" => f64::from(a as u32).to_bits(),
-            "add_f64" => (f64::from_bits(a) + f64::from_bits(b)).to_bits(),
+            "cvt_f64_i32" => f64::from(a as i32).to_bits(),
         }
     }
+}
+
+/// The sum of the products of the bytes.
+fn dot(a: u32, b: u32, widen: fn(u8) -> u32) -> u32 {
+    let pairs = a.to_le_bytes().into_iter().zip(b.to_le_bytes());
+    pairs.fold(0, |sum, (a, b)| {
+        widen(a).wrapping_mul(widen(b)).wrapping_add(sum)
+    })
 }
 
 /// Each byte of `selectors` picks a byte of `bytes`, a sign, or a constant.

@@ -4,6 +4,8 @@
 mod access;
 mod arithmetic;
 mod control;
+mod division;
+mod floats;
 pub mod launch;
 pub mod memory;
 pub mod object;
@@ -87,11 +89,13 @@ fn comparison(name: &str) -> Option<impl Fn(u64, u64) -> bool + use<>> {
         u64::from(kind.starts_with('i')) << 63,
     );
     // Of floats, `nlt` is "not less", which holds for NaN.
+    let relation = if relation == "u" { "no" } else { relation };
     let opposite = relation.strip_prefix('n').filter(|_| is_float);
     let [less, equal, greater] = match opposite.unwrap_or(relation) {
         "lt" => [true, false, false],
         "le" => [true, true, false],
         "eq" => [false, true, false],
+        "o" => [true, true, true],
         "ne" | "lg" => [true, false, true],
         "ge" => [false, true, true],
         "gt" => [false, false, true],

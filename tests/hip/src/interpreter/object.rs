@@ -12,6 +12,9 @@ use xshell::Shell;
 use super::memory::Mapping;
 use super::{Action, decode};
 
+/// A module starts at a multiple of this, on which the alignment of its statics relies.
+const PAGE: usize = 4096;
+
 type Elf<'a> = ElfFile64<'a, LittleEndian>;
 
 /// What a code object's metadata says of a kernel.
@@ -134,7 +137,9 @@ impl Code {
 pub struct Module {
     pub code: &'static Code,
     pub mapping: Mapping,
-    memory: Vec<u8>,
+    allocation: Vec<u8>,
+    /// Where in that the first page starts.
+    start: usize,
 }
 
 impl Module {
@@ -143,8 +148,11 @@ impl Module {
             .elf
             .segments()
             .map(|segment| segment.address() + segment.size());
-        let mut memory = vec![0; ends.max().unwrap_or(0) as usize];
-        let mapping = Mapping::of(&mut memory);
+        let size = ends.max().unwrap_or(0) as usize;
+        let mut allocation = vec![0_u8; size + PAGE];
+        let start = allocation.as_ptr().align_offset(PAGE);
+        let memory = &mut allocation[start..][..size];
+        let mapping = Mapping::of(memory);
         for segment in code.elf.segments() {
             let data = segment.data()?;
             memory[segment.address() as usize..][..data.len()].copy_from_slice(data);
@@ -163,7 +171,8 @@ impl Module {
         Ok(Self {
             code,
             mapping,
-            memory,
+            allocation,
+            start,
         })
     }
 
@@ -174,7 +183,7 @@ impl Module {
             .elf
             .dynamic_symbols()
             .find(|symbol| symbol.name() == Ok(name))?;
-        Some(&self.memory[symbol.address() as usize..][..symbol.size() as usize])
+        Some(&self.allocation[self.start + symbol.address() as usize..][..symbol.size() as usize])
     }
 
     pub fn instruction(&self, address: u64) -> Result<&'static Instruction> {

@@ -21,6 +21,8 @@ pub struct Operand {
     /// The first bit and the number of bits, if only part of a register is meant.
     pub part: Option<(u64, u64)>,
     pub extends_sign: bool,
+    /// Whether writing a part clears the rest of the register.
+    pub pads: bool,
     /// The sign bit of a float, if its absolute value is meant.
     pub cleared: u64,
     /// The same, if it is then negated.
@@ -33,6 +35,7 @@ impl From<Place> for Operand {
             place,
             part: None,
             extends_sign: false,
+            pads: false,
             cleared: 0,
             flipped: 0,
         }
@@ -44,8 +47,10 @@ pub struct Syntax {
     pub operands: Vec<Operand>,
     pub offsets: [i64; 2],
     pub clamps: bool,
-    /// Which half of each operand `op_sel` picks.
-    pub halves: Vec<u64>,
+    /// For the low and the high half of a packed result: which half of each source it takes.
+    pub halves: [[bool; 4]; 2],
+    /// The same, for whether it negates that.
+    pub negates: [[bool; 4]; 2],
     /// What `hwreg(..)` or `sendmsg(..)` holds.
     pub special: String,
 }
@@ -69,27 +74,20 @@ const SPELLINGS: &[(&str, &str)] = &[
     ("v_mad_co_", "v_mad_"),
     ("_ff1_", "_ctz_"),
     ("_ffbl_b32", "_ctz_i32_b32"),
+    ("_ffbh_i32", "_cls_i32"),
     ("_ffbh_u32", "_clz_i32_u32"),
     ("_flbit_i32_b", "_clz_i32_u"),
     ("ds_read", "ds_load"),
     ("ds_write", "ds_store"),
-    ("ds_add_u64", "ds_atomic_add_u64"),
+    ("ds_wrxchg", "ds_swap"),
+    ("ds_storexchg", "ds_swap"),
     ("load2", "load_2addr"),
     ("store2", "store_2addr"),
 ];
 
 /// Modifiers that concern only caches, or that the operands imply.
 const WITHOUT_EFFECT: &[&str] = &[
-    "glc",
-    "slc",
-    "dlc",
-    "sc0",
-    "sc1",
-    "nt",
-    "scope:",
-    "th:",
-    "offen",
-    "dst_unused:UNUSED_PAD",
+    "glc", "slc", "dlc", "sc0", "sc1", "nt", "scope:", "th:", "offen",
 ];
 
 /// Instructions that wait, flush or hint, and whose operands are in languages of their own.
@@ -119,7 +117,8 @@ impl Syntax {
             operands: Vec::new(),
             offsets: [0; 2],
             clamps: false,
-            halves: vec![0; 2],
+            halves: [[false; 4], [true; 4]],
+            negates: [[false; 4]; 2],
             special: String::new(),
         };
         if NO_OPERATIONS.iter().any(|start| name.starts_with(start)) {
@@ -145,19 +144,32 @@ impl Syntax {
             ("clamp", _) => self.clamps = true,
             ("offset" | "offset0", number) => self.offsets[0] = integer(number)?,
             ("offset1", number) => self.offsets[1] = integer(number)?,
-            ("op_sel", bits) => {
-                self.halves = bits
-                    .matches(['0', '1'])
-                    .map(|bit| (bit == "1").into())
-                    .collect()
-            }
-            ("dst_sel", "DWORD") => {}
+            ("op_sel", list) => self.halves[0] = flags(list),
+            ("op_sel_hi", list) => self.halves[1] = flags(list),
+            ("neg_lo", list) => self.negates[0] = flags(list),
+            ("neg_hi", list) => self.negates[1] = flags(list),
+            ("dst_sel", part) => self.operands[0].part = selection(part)?,
+            ("dst_unused", "UNUSED_PAD") => self.operands[0].pads = true,
+            ("dst_unused", "UNUSED_PRESERVE") => {}
             ("src0_sel", part) => self.operands[first_source].part = selection(part)?,
             ("src1_sel", part) => self.operands[first_source + 1].part = selection(part)?,
-            _ => self.operands.push(operand(word, &self.name)?),
+            _ => {
+                // The last source of these two is an integer.
+                let is_mixed = self.name.contains("ldexp") || self.name.contains("class");
+                let is_integer =
+                    is_mixed && self.operands.len() >= 2 - usize::from(self.name.contains("cmpx"));
+                self.operands
+                    .push(operand(word, if is_integer { "i32" } else { &self.name })?);
+            }
         }
         Ok(())
     }
+}
+
+/// As in `[0,1,1]`.
+fn flags(list: &str) -> [bool; 4] {
+    let mut digits = list.matches(['0', '1']);
+    [(); 4].map(|()| digits.next() == Some("1"))
 }
 
 fn selection(name: &str) -> Result<Option<(u64, u64)>> {
@@ -192,7 +204,7 @@ fn operand(word: &str, instruction: &str) -> Result<Operand> {
                 (number as f32).to_bits().into()
             };
             Place::Constant(bits).into()
-        } else if let Some(inner) = within("-", "") {
+        } else if let Some(inner) = within("-", "").or(within("neg(", ")")) {
             Operand {
                 flipped: sign,
                 ..operand(inner, instruction)?

@@ -1,9 +1,10 @@
 //! The vector unit's arithmetic, and its moves between lanes.
 
-use super::arithmetic::{float, operation, wide};
+use super::arithmetic::{operation, wide};
+use super::floats::{Float, is_in_class, reciprocal};
 use super::syntax::{Operand, Place, Syntax};
 use super::wave::{EXEC, VCC, join, lanes};
-use super::{Action, comparison, on_registers, signed};
+use super::{Action, comparison, division, on_registers, ones, signed};
 
 /// Two instructions issued as one, which both read before either writes.
 pub fn both(first: Action, its_destination: Operand, second: Action) -> Action {
@@ -26,20 +27,18 @@ pub fn decode(syntax: &Syntax) -> Option<Action> {
     };
     let name = syntax.name.as_str();
 
-    if let Some(holds) = name.strip_prefix("v_cmp_").and_then(comparison) {
-        return on_registers(move |wave| {
-            wave.set_mask(to, |wave, lane| {
-                holds(wave.lane(a, lane), wave.lane(b, lane))
-            });
-        });
+    if let Some(relation) = name.strip_prefix("v_cmp_") {
+        return compare(relation, Some(to), [a, b]);
     }
-    if let Some(holds) = name.strip_prefix("v_cmpx_").and_then(comparison) {
-        return on_registers(move |wave| {
-            let exec = wave.mask(EXEC);
-            wave.set_mask(exec, |wave, lane| {
-                holds(wave.lane(to, lane), wave.lane(a, lane))
-            });
-        });
+    if let Some(relation) = name.strip_prefix("v_cmpx_") {
+        return compare(relation, None, [to, a]);
+    }
+    if let Some(action) = match name.rsplit_once('_')? {
+        (stem, "f32") => division::decode::<f32>(stem, [to, a, b, c, d]),
+        (stem, "f64") => division::decode::<f64>(stem, [to, a, b, c, d]),
+        _ => None,
+    } {
+        return Some(action);
     }
     if let Some(operation) = carrying(name).filter(|_| !syntax.clamps) {
         let takes_mask = name.contains("_ci_");
@@ -89,7 +88,7 @@ pub fn decode(syntax: &Syntax) -> Option<Action> {
             });
         }),
         "v_pk_mov_b32" => {
-            let [low, high] = [0, 1].map(|index| 32 * syntax.halves[index]);
+            let [low, high] = [0, 1].map(|index| 32 * u64::from(syntax.halves[0][index]));
             on_registers(move |wave| {
                 wave.set_lanes(to, |wave, lane| {
                     join(
@@ -100,17 +99,92 @@ pub fn decode(syntax: &Syntax) -> Option<Action> {
             })
         }
         "v_s_rcp_f32" => on_registers(move |wave| {
-            wave.set_scalar(to, float(wave.scalar(a) as u32).recip().to_bits().into());
+            wave.set_scalar(to, reciprocal(f32::of(wave.scalar(a))).bits());
         }),
+        "v_swap_b32" => Some(both(
+            lanewise("mov_b32", [to, a, b, c])?,
+            to,
+            lanewise("mov_b32", [a, to, b, c])?,
+        )),
         // These add to their destination.
         "v_fmac_f32" => lanewise("fma_f32", [to, a, b, to]),
+        "v_fmac_f64" => lanewise("fma_f64", [to, a, b, to]),
         "v_mac_f32" => lanewise("mad_f32", [to, a, b, to]),
-        _ if syntax.clamps => lanewise(
-            &format!("{} clamp", name.strip_prefix("v_")?),
-            [to, a, b, c],
-        ),
-        _ => lanewise(name.strip_prefix("v_")?, [to, a, b, c]),
+        "v_dot4c_i32_i8" => lanewise("dot4_i32_i8", [to, a, b, to]),
+        _ => {
+            let name =
+                name.strip_prefix("v_")?.to_owned() + if syntax.clamps { " clamp" } else { "" };
+            match name.strip_prefix("pk_") {
+                Some(name) => packed(name, syntax, [to, a, b, c]),
+                None if name.contains("16") => half_wide(&name, syntax, [to, a, b, c]),
+                None => lanewise(&name, [to, a, b, c]),
+            }
+        }
     }
+}
+
+/// Writes a mask to `to`, or else to `exec`.
+fn compare(relation: &str, to: Option<Operand>, sources: [Operand; 2]) -> Option<Action> {
+    fn by(
+        holds: impl Fn(u64, u64) -> bool + Send + Sync + 'static,
+        to: Option<Operand>,
+        [a, b]: [Operand; 2],
+    ) -> Option<Action> {
+        on_registers(move |wave| {
+            wave.set_mask(to.unwrap_or(wave.mask(EXEC)), |wave, lane| {
+                holds(wave.lane(a, lane), wave.lane(b, lane))
+            });
+        })
+    }
+    match relation {
+        "class_f32" => by(is_in_class::<f32>, to, sources),
+        "class_f64" => by(is_in_class::<f64>, to, sources),
+        _ => by(comparison(relation)?, to, sources),
+    }
+}
+
+/// An operation on 16 bits. On CDNA the older ones clear the other half of their destination.
+fn half_wide(name: &str, syntax: &Syntax, mut operands: [Operand; 4]) -> Option<Action> {
+    // `op_sel` lists the sources, and then the destination.
+    let count = syntax.operands.len();
+    for (index, operand) in operands.iter_mut().enumerate().take(count) {
+        if syntax.halves[0][(index + count - 1) % count] {
+            operand.part = Some((16, 16));
+        }
+    }
+    let is_newer = ["3_", "add_i16", "sub_i16", "mad_u16"]
+        .iter()
+        .any(|it| name.contains(it));
+    let clearing = lanewise(name, operands)?;
+    operands[0].part = operands[0].part.or((!operands[0].pads).then_some((0, 16)));
+    let keeping = lanewise(name, operands)?;
+    Some(Box::new(move |wave, reach| {
+        match is_newer || wave.width == 32 {
+            true => keeping(wave, reach),
+            false => clearing(wave, reach),
+        }
+    }))
+}
+
+/// One operation on each half of its sources.
+fn packed(name: &str, syntax: &Syntax, [to, sources @ ..]: [Operand; 4]) -> Option<Action> {
+    let (operation, bits) = (operation(name)?, if name.contains("16") { 16 } else { 32 });
+    let [low, high] = [0, 1].map(|half| {
+        [0, 1, 2].map(|index| Operand {
+            part: Some((bits * u64::from(syntax.halves[half][index]), bits)),
+            flipped: u64::from(syntax.negates[half][index]) << (bits - 1),
+            ..sources[index]
+        })
+    });
+    on_registers(move |wave| {
+        wave.set_lanes(to, |wave, lane| {
+            let [low, high] = [low, high].map(|sources| {
+                let [a, b, c] = sources.map(|source| wave.lane(source, lane));
+                operation(lane, a, b, c) & ones(bits)
+            });
+            high << bits | low
+        });
+    })
 }
 
 /// Gives a value and a carry.

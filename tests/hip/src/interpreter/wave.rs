@@ -95,7 +95,10 @@ impl Wave {
         };
         let (old, [low, high]) = (&mut self.vectors[first][lane], split(value));
         *old = match operand.part {
-            Some((shift, _)) => *old & !(0xFFFF << shift) | (low & 0xFFFF) << shift,
+            Some((shift, bits)) => {
+                let part = (ones(bits) << shift) as u32;
+                low << shift & part | if operand.pads { 0 } else { *old & !part }
+            }
             None => low,
         };
         if count > 1 {
