@@ -1,5 +1,8 @@
 //! Runs the tests of `tests/kernels` on the stand-in runtime: collections, printing, panics,
-//! barriers and the checked heap. Also runs the suite's cases that need a driver and no hardware.
+//! barriers and the checked heap. Also runs the suite's cases that need a driver and no hardware,
+//! and the conformance suite.
+
+use std::env;
 
 use anyhow::{Result, ensure};
 use serde_json::Value;
@@ -8,7 +11,9 @@ use xshell::{Shell, cmd};
 use crate::runs::StandIn;
 use crate::{Bench, Test, tests};
 
-pub const TESTS: &[Test] = tests![kernel_tests_pass, drops_spare_a_capture];
+const LIBRARIES: &str = "SLABHEAP_LIBRARIES";
+
+pub const TESTS: &[Test] = tests![conformance_holds, kernel_tests_pass, drops_spare_a_capture];
 
 fn kernel_tests_pass(bench: &Bench) -> Result<()> {
     let programs = build(&["--lib", "--test", "host"], |message| {
@@ -17,6 +22,14 @@ fn kernel_tests_pass(bench: &Bench) -> Result<()> {
     ensure!(programs.len() == 2, "cargo built {programs:?}");
     // The stand-in takes no other call while a kernel runs.
     (programs.iter()).try_for_each(|program| passes(bench, program, &["--skip", "persistent::"]))
+}
+
+fn conformance_holds(bench: &Bench) -> Result<()> {
+    let programs = build(&["--test", "conformance"], |message| {
+        message["target"]["name"] == "conformance"
+    })?;
+    ensure!(programs.len() == 1, "cargo built {programs:?}");
+    passes(bench, &programs[0], &[])
 }
 
 fn drops_spare_a_capture(bench: &Bench) -> Result<()> {
@@ -45,6 +58,8 @@ fn passes(bench: &Bench, program: &str, arguments: &[&str]) -> Result<()> {
     let output = (shell.cmd(program).args(arguments).envs(stand_in.variables))
         .env("SLABHEAP_BACKEND", "hip")
         .env("SLABHEAP_TARGETS", bench.target.name)
+        // The conformance suite's libraries take minutes to compile, so they must be asked for.
+        .env(LIBRARIES, env::var_os(LIBRARIES).unwrap_or("0".into()))
         .ignore_status()
         .output()?;
     let text = [output.stderr, output.stdout].concat();

@@ -11,8 +11,8 @@ use core::task::{Context, Poll, Waker};
 
 use fastrand::Rng;
 
+use crate::draw::random;
 use crate::kind::Plain;
-use crate::memory::random;
 use crate::value::Value;
 use crate::{Case, Trace};
 
@@ -122,7 +122,7 @@ impl<T: Plain> Animal for T {
 fn trait_objects(rng: &mut Rng, trace: &mut Trace) {
     let mut animal: Box<dyn Animal> = black_box(match rng.u8(..4) {
         0 => Box::new(rng.u8(..)),
-        1 => Box::new(rng.u128(..)),
+        1 => Box::new(rng.u64(..)),
         2 => Box::new([0_u32; 0]),
         _ => Box::new(random::<[u16; 9]>(rng)),
     });
@@ -130,7 +130,7 @@ fn trait_objects(rng: &mut Rng, trace: &mut Trace) {
         (&*animal, &*animal, &*animal);
     see! { trace,
         black_box(named).name(), black_box(weighed).weight(), align_of_val(weighed),
-        black_box(any).is::<u8>(), any.downcast_ref::<u128>(), animal.feed(rng.u8(..)),
+        black_box(any).is::<u8>(), any.downcast_ref::<u64>(), animal.feed(rng.u8(..)),
     }
     if rng.bool() {
         see!(trace, animal.into_bytes());
@@ -147,15 +147,17 @@ fn trait_objects(rng: &mut Rng, trace: &mut Trace) {
 
 /// The offset of the last field comes from the vtable.
 fn unsized_values(rng: &mut Rng, trace: &mut Trace) {
+    #[repr(align(64))]
+    struct Aligned(u32);
     struct Tailed<T: ?Sized>(u8, T);
     let object: Rc<Tailed<dyn Any>> = black_box(match rng.bool() {
         true => Rc::new(Tailed(1, rng.u16(..))),
-        false => Rc::new(Tailed(2, rng.u128(..))),
+        false => Rc::new(Tailed(2, Aligned(rng.u32(..)))),
     });
     let array = Tailed(3, [rng.u32(..), 4, 5]);
     let slice = black_box::<&Tailed<[u32]>>(&array);
     see! { trace,
-        object.0, object.1.downcast_ref::<u16>(), object.1.downcast_ref::<u128>(),
+        object.0, object.1.downcast_ref::<u16>(), object.1.downcast_ref().map(|&Aligned(n)| n),
         size_of_val(&*object), slice.0, slice.1,
     }
 }

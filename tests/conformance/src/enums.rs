@@ -12,6 +12,7 @@ use core::time::Duration;
 
 use fastrand::Rng;
 
+use crate::draw::pick;
 use crate::value::digest;
 use crate::{Case, Trace};
 
@@ -87,25 +88,21 @@ fn any<T: Arbitrary>(rng: &mut Rng) -> T {
     T::new(rng)
 }
 
-fn one_of<T: Copy, const N: usize>(rng: &mut Rng, values: [T; N]) -> T {
-    values[rng.usize(..N)]
-}
-
 arbitrary! { rng;
     for () = ();
     for bool = rng.bool();
-    for u8 = one_of(rng, [0, 1, 2, 0x80, 0xFF]);
+    for u8 = *pick(rng, &[0, 1, 2, 0x80, 0xFF]);
     for i8 = any::<u8>(rng) as i8;
-    for i64 = i64::from(any::<i8>(rng)) << one_of(rng, [0, 32, 56]);
-    for u128 = (any::<i64>(rng) as u128) << one_of(rng, [0, 64]);
-    for char = one_of(rng, ['\0', 'a', '\u{D7FF}', char::MAX]);
+    for i64 = i64::from(any::<i8>(rng)) << *pick(rng, &[0, 32, 56]);
+    for u128 = (any::<i64>(rng) as u128) << *pick(rng, &[0, 64]);
+    for char = *pick(rng, &['\0', 'a', '\u{D7FF}', char::MAX]);
     for NonZero<u8> = NonZero::new(any(rng)).unwrap_or(NonZero::<u8>::MAX);
     for NonZero<u128> = NonZero::new(any(rng)).unwrap_or(NonZero::<u128>::MIN);
     for Ordering = any::<i8>(rng).cmp(&0);
-    for Duration = Duration::new(any::<i64>(rng) as u64, one_of(rng, [0, 999_999_999]));
-    for String = one_of(rng, ["", "a", "ab"]).into();
-    for Sparse = one_of(rng, [Sparse::Low, Sparse::Minus, Sparse::High]);
-    for Wide = one_of(rng, [Wide::Low, Wide::Small, Wide::High]);
+    for Duration = Duration::new(any::<i64>(rng) as u64, *pick(rng, &[0, 999_999_999]));
+    for String = String::from(*pick(rng, &["", "a", "ab"]));
+    for Sparse = *pick(rng, &[Sparse::Low, Sparse::Minus, Sparse::High]);
+    for Wide = *pick(rng, &[Wide::Low, Wide::Small, Wide::High]);
     for Shape = match rng.u8(..5) {
         0 => Shape::Unit,
         1 => Shape::Bytes(any(rng), any(rng), any(rng)),

@@ -11,6 +11,7 @@ mod case;
 #[macro_use]
 mod trace;
 mod block;
+mod draw;
 mod kind;
 mod value;
 
@@ -34,7 +35,7 @@ pub struct Group {
 }
 
 macro_rules! groups {
-    ($($name:ident: $cases:expr,)*) => {
+    ($(#[$doc:meta])* $list:ident; $($name:ident: $cases:expr,)*) => {
         $(
             /// # Safety
             /// `traces` has `stride` words for each of `inputs`, and `stride` is at least 2.
@@ -57,35 +58,37 @@ macro_rules! groups {
             }
         )*
 
-        /// Every group.
-        pub const GROUPS: &[Group] = &[$(Group { cases: $cases, kernel: $name }),*];
+        $(#[$doc])*
+        pub const $list: &[Group] = &[$(Group { cases: $cases, kernel: $name }),*];
     };
 }
 
+mod addresses;
 mod arrays;
 mod atomics;
 mod calls;
 mod casts;
-mod collections;
 mod constants;
 mod contention;
-mod crates;
 mod enums;
 mod floats;
 mod integers;
+#[cfg(feature = "libraries")]
+mod libraries;
 mod memory;
 mod slices;
-mod sorts;
 mod statics;
-mod text;
 
 groups! {
+    /// The groups that test the language, and the primitives of `core`.
+    LANGUAGE;
     unsigned: integers::UNSIGNED,
     signed: integers::SIGNED,
     constants: constants::CASES,
     casts: casts::CASES,
     floats: floats::CASES,
     arrays: arrays::CASES,
+    addresses: addresses::CASES,
     atomics: atomics::CASES,
     contention: contention::CASES,
     memory: memory::CASES,
@@ -93,8 +96,14 @@ groups! {
     enums: enums::CASES,
     calls: calls::CASES,
     slices: slices::CASES,
-    sorts: sorts::CASES,
-    collections: collections::CASES,
-    text: text::CASES,
-    crates: crates::CASES,
+}
+
+#[cfg(feature = "libraries")]
+groups! {
+    /// The groups that need the feature `libraries`.
+    LIBRARIES;
+    sorts: libraries::sorts::CASES,
+    collections: libraries::collections::CASES,
+    text: libraries::text::CASES,
+    crates: libraries::crates::CASES,
 }

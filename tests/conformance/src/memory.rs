@@ -10,6 +10,7 @@ use core::ptr;
 
 use fastrand::Rng;
 
+use crate::draw::{bytes, random};
 use crate::kind::Plain;
 use crate::value::{Value, digest};
 use crate::{Case, Trace, block};
@@ -23,18 +24,6 @@ pub const CASES: &[&[Case]] = &[programs! { 64 =>
     moves_of_length::<1025>, typed_moves::<u16>, typed_moves::<u64>, typed_moves::<[u32; 3]>,
     typed_moves::<u128>, moves_between_memories, large_values, comparisons, c_strings, pointers,
 }];
-
-pub fn bytes(rng: &mut Rng, len: usize) -> Vec<u8> {
-    let mut bytes = alloc::vec![0; len];
-    rng.fill(&mut bytes);
-    bytes
-}
-
-pub fn random<T: Plain>(rng: &mut Rng) -> T {
-    let mut value = T::zeroed();
-    rng.fill(bytemuck::bytes_of_mut(&mut value));
-    value
-}
 
 fn unaligned<T: Plain + Value>(rng: &mut Rng, trace: &mut Trace) {
     let (mut heap, mut stack) = (bytes(rng, 48), random::<[u8; 48]>(rng));

@@ -4,8 +4,8 @@ use alloc::vec::Vec;
 
 use fastrand::Rng;
 
+use crate::draw::{bytes, random};
 use crate::kind::Plain;
-use crate::memory::{bytes, random};
 use crate::value::digest;
 use crate::{Case, Trace};
 

@@ -6,17 +6,13 @@ use core::ptr;
 
 use fastrand::Rng;
 
+use crate::draw::pick;
 use crate::{Case, Trace};
 
 pub const CASES: &[&[Case]] = &[programs! { 64 =>
     numbers, slices_and_strings, self_reference, cycle, function_pointers, vtables, packed_pointers,
     inner_pointers, unions_and_padding, identity, mutable,
 }];
-
-/// An element that the compiler cannot foresee.
-pub fn pick<'a, T>(rng: &mut Rng, from: &'a [T]) -> &'a T {
-    &from[rng.usize(..from.len())]
-}
 
 fn numbers(rng: &mut Rng, trace: &mut Trace) {
     static SQUARES: [u16; 3000] = {

@@ -6,14 +6,15 @@ use anyhow::{Result, bail, ensure};
 use fastrand::Rng;
 use slabheap::{Backend, Device, Error, Grid, Kernel, Space};
 use slabheap_conformance::{BLOCK_SIZE, Case, Group, Operands, Params, Trace, Word};
+use slabheap_test::Kernels;
 
 use crate::inputs::{self, Effort};
-use crate::{CRATE_DIR, setting, words};
+use crate::{setting, words};
 
 /// Runs every case, also after one has failed, for as long as the device works.
-pub fn group(group: &Group) -> Result<()> {
+pub fn group(kernels: Kernels, group: &Group) -> Result<()> {
     let device = slabheap_test::device();
-    let image = slabheap_test::image_of(CRATE_DIR, &device, &[group.kernel.name()]);
+    let image = slabheap_test::image_of(kernels, &device, &[group.kernel.name()]);
     let heap = device.heap(64 << 20)?;
     let kernel = heap.load(&image)?.kernel(group.kernel)?;
     // The other back ends may be simulated, or interpreted.
@@ -30,7 +31,7 @@ pub fn group(group: &Group) -> Result<()> {
         setting("SLABHEAP_CASE", String::new())?,
     );
 
-    let mut failures = String::new();
+    let (mut passed, mut failures) = (0, String::new());
     for (section, cases) in group.cases.iter().enumerate() {
         for (number, case) in cases.iter().enumerate() {
             let name = name(case);
@@ -43,7 +44,7 @@ pub fn group(group: &Group) -> Result<()> {
             });
             match outcome {
                 Ok(0) => writeln!(failures, "{name}\n    recorded nothing")?,
-                Ok(_) => {}
+                Ok(_) => passed += 1,
                 Err(error) => {
                     writeln!(failures, "{name}\n    {error}")?;
                     if let Some(Error::ContextLost { .. }) = error.downcast_ref() {
@@ -54,6 +55,10 @@ pub fn group(group: &Group) -> Result<()> {
         }
     }
     ensure!(failures.is_empty(), "on {device:?}\n{failures}");
+    ensure!(
+        passed > 0,
+        "no case of this group has `{wanted}` in its name"
+    );
     Ok(())
 }
 
@@ -61,12 +66,9 @@ pub fn group(group: &Group) -> Result<()> {
 fn name(case: &Case) -> String {
     let operands = case.operands.iter();
     let operands = operands.map(|&(name, kind)| format!("{name}: {}", words::type_name(kind)));
-    let body: Vec<_> = case.name.split_whitespace().collect();
-    format!(
-        "|{}| {}",
-        Vec::from_iter(operands).join(", "),
-        body.join(" ")
-    )
+    // `stringify!` breaks long lines.
+    let body = Vec::from_iter(case.name.split_whitespace()).join(" ");
+    format!("|{}| {}", Vec::from_iter(operands).join(", "), body)
 }
 
 /// Runs a thread for each of `inputs`, and says how many words agreed.

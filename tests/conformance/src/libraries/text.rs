@@ -9,8 +9,7 @@ use core::time::Duration;
 
 use fastrand::Rng;
 
-use crate::memory::bytes;
-use crate::statics::pick;
+use crate::draw::{bytes, pick};
 use crate::{Case, Plan, Trace};
 
 /// As `operations!`, with fewer operands, since these take long.

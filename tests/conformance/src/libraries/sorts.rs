@@ -96,7 +96,7 @@ fn long_and_large(rng: &mut Rng, trace: &mut Trace) {
 /// The threads of a warp sort different lengths.
 fn short(rng: &mut Rng, trace: &mut Trace) {
     let len = rng.usize(1..70);
-    let order = *crate::statics::pick(rng, &[random, few_values, descending]);
+    let order = *crate::draw::pick(rng, &[random, few_values, descending]);
     sort_each_way(&order(rng, len), rng, trace);
 }
 

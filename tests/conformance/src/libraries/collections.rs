@@ -11,7 +11,7 @@ use core::hint::black_box;
 
 use fastrand::Rng;
 
-use crate::memory::bytes;
+use crate::draw::bytes;
 use crate::value::digest;
 use crate::{Case, Trace};
 

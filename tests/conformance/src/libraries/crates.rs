@@ -10,8 +10,8 @@ use glam::{Mat4, Quat, Vec3};
 use sha2::{Digest, Sha256, Sha512};
 use smallvec::SmallVec;
 
-use crate::memory::{bytes, random};
-use crate::text::sentence;
+use super::text::sentence;
+use crate::draw::{bytes, random};
 use crate::value::digest;
 use crate::{Case, Trace};
 
