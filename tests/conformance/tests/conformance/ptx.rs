@@ -19,9 +19,9 @@ pub fn assemble(kernels: Kernels) -> Result<()> {
     let (shell, dir) = (Shell::new()?, tempfile::tempdir()?);
     shell.change_dir(dir.path());
     shell.write_file("kernels.ptx", ptx)?;
-    // Whole programs would each be compiled with every function whose address is taken.
+    // Without `--compile-only`, each kernel is compiled with every function whose address is taken.
     Ok(
-        cmd!(shell, "{ptxas} --compile-only -O1 -arch sm_90 kernels.ptx")
+        cmd!(shell, "{ptxas} --compile-only -O0 -arch sm_90 kernels.ptx")
             .quiet()
             .run()?,
     )
