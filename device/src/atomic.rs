@@ -1,7 +1,6 @@
 //! Atomics and fences at device scope.
 //!
-//! Use these in place of `core`'s, which have system scope and, in PTX, lose the ordering of
-//! read-modify-write operations.
+//! `core`'s work too, but have system scope, which makes every ordering but `Relaxed` slower.
 
 use crate::arch;
 

@@ -204,13 +204,6 @@ impl Device {
         self.driver().seed()
     }
 
-    /// Sets each thread's stack, for kernels whose depth the GPU's compiler cannot work out: those
-    /// that recurse, or format deeply nested values. The driver reserves it for every thread that
-    /// can be resident. On the CPU back end a stack always has 256 KiB.
-    pub fn set_stack_size(&self, bytes: usize) -> Result<()> {
-        self.driver().set_stack_size(bytes)
-    }
-
     /// Sizes the heap behind CUDA's own in-kernel `malloc`. The driver refuses once a kernel that
     /// uses it has run.
     pub fn set_vendor_heap_size(&self, bytes: usize) -> Result<()> {

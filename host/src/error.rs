@@ -63,6 +63,13 @@ pub enum Error {
     #[error("{cause}\n{log}")]
     Compile { cause: Box<Error>, log: String },
 
+    /// The program and the image were compiled with different types for a kernel's parameters.
+    #[error("cannot use the kernel `{kernel}`: {difference}")]
+    ParameterMismatch {
+        kernel: &'static str,
+        difference: String,
+    },
+
     /// A module lacks a kernel.
     #[error("the module has no kernel named `{0}`")]
     NoSuchKernel(&'static str),

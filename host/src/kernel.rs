@@ -1,8 +1,7 @@
 //! Finding a module's kernels, and launching them.
 
 use std::marker::PhantomData;
-use std::mem::MaybeUninit;
-use std::slice;
+use std::{ptr, slice};
 
 use slabheap_device::Signature;
 
@@ -25,11 +24,20 @@ pub struct Kernel<P> {
 
 impl Module {
     /// Finds a kernel by the constant that `#[kernel]` made of it.
+    ///
+    /// It is refused if the program and the image lay out its parameters differently.
     pub fn kernel<P>(&self, signature: Signature<P>) -> Result<Kernel<P>> {
         let name = signature.name();
         // SAFETY: the module lives as long as `self`.
         let (handle, max_block_size) =
             unsafe { self.device().driver().find_kernel(self.0.code.handle, name) }?;
+        if let Some(interface) = signature.interface() {
+            let (agreed, key) = (&self.0.code.agreed, (name, ptr::from_ref(interface).addr()));
+            if !agreed.lock().contains(&key) {
+                self.check_interface(name, interface)?;
+                agreed.lock().insert(key);
+            }
+        }
         Ok(Kernel {
             module: self.clone(),
             handle,
@@ -101,7 +109,6 @@ impl<P: Params> Kernel<P> {
         }
 
         let launch = Launch {
-            _slack: MaybeUninit::uninit(),
             _module: stream.recording.is_some().then(|| self.module.clone()),
             kernel: self.handle,
             params,
@@ -145,11 +152,8 @@ impl<P: Params> Kernel<P> {
 }
 
 /// What a launch needs, for as long as a graph may keep it.
-#[repr(C)]
 struct Launch<P> {
     params: P,
-    /// HIP reads a structure as if its size were the next power of two.
-    _slack: MaybeUninit<P>,
     /// Only a captured launch outlives the call.
     _module: Option<Module>,
     kernel: Handle,

@@ -19,6 +19,7 @@ mod graph;
 mod grid;
 mod heap;
 mod image;
+mod interface;
 mod kernel;
 mod memory;
 mod module;
@@ -28,6 +29,7 @@ mod queue;
 pub mod raw;
 mod report;
 mod simulator;
+mod stack;
 mod stream;
 
 pub use arena::Arena;

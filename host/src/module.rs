@@ -1,16 +1,20 @@
 //! Loading compiled kernels onto a device, and binding them to a heap.
 
+use std::collections::HashSet;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use bytemuck::Zeroable;
+use parking_lot::Mutex;
+use slabheap_device::descriptor::STACK_SYMBOL;
 use slabheap_device::runtime::{BINDING_SYMBOL, Binding, Stamp};
 
 use crate::checked::Checks;
 use crate::driver::{Driver, Handle};
 use crate::postponed::postpone;
 use crate::report::Monitor;
-use crate::{Device, Error, Heap, Image, Result};
+use crate::stack::StackLimit;
+use crate::{Backend, Device, Error, Heap, Image, Result};
 
 /// An [`Image`] loaded on a device. It stays loaded while any of its kernels is held or running.
 ///
@@ -37,6 +41,10 @@ pub(crate) struct Home {
 pub(crate) struct Code {
     driver: Arc<dyn Driver>,
     pub handle: Handle,
+    /// On a GPU.
+    stack_limit: Option<StackLimit>,
+    /// The kernels whose parameters have been checked, each with the address of its interface.
+    pub agreed: Mutex<HashSet<(&'static str, usize)>>,
 }
 
 impl Device {
@@ -54,7 +62,12 @@ impl Module {
     pub(crate) fn load(device: &Device, image: &Image, home: Option<Home>) -> Result<Self> {
         let driver = device.driver().clone();
         let handle = driver.load_module(image)?;
-        let code = Arc::new(Code { driver, handle });
+        let mut code = Code {
+            driver,
+            handle,
+            stack_limit: None,
+            agreed: Mutex::default(),
+        };
         // SAFETY: the module is loaded.
         let variable = unsafe { code.driver.find_variable(handle, BINDING_SYMBOL) }?;
 
@@ -70,6 +83,13 @@ impl Module {
             return Err(Error::VersionMismatch {
                 image: version(stamp),
                 host: version(Stamp::OWN),
+            });
+        }
+
+        if device.backend() != Backend::Cpu {
+            // SAFETY: the module is loaded, and of a version that has this variable.
+            code.stack_limit = Some(unsafe {
+                StackLimit::follow(device, code.driver.find_variable(handle, STACK_SYMBOL)?)?
             });
         }
 
@@ -98,7 +118,7 @@ impl Module {
         }?;
         Ok(Self(Arc::new(Loaded {
             device: device.clone(),
-            code,
+            code: Arc::new(code),
             monitor,
             home,
         })))
@@ -145,6 +165,7 @@ impl Drop for Loaded {
 
 impl Drop for Code {
     fn drop(&mut self) {
+        self.stack_limit = None;
         let _relaxed = self.driver.relax_capture();
         // SAFETY: the module has waited for its kernels, and is not used again.
         let _ = unsafe { self.driver.unload_module(self.handle) };

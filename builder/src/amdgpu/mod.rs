@@ -80,15 +80,7 @@ pub fn code_object(bitcode: &Bitcode, processor: &str) -> Result<Vec<u8>> {
     panics::fail_before_going_on(&mut module)?;
     // Our host sets the stack's limit. Any other gets enough for plain messages.
     let default_stack = "-mllvm=--amdgpu-assume-external-call-stack-size=1024";
-    link(
-        &[
-            "--lto-O0",
-            "--lto-CGO3",
-            "-mllvm=--stack-size-section",
-            default_stack,
-        ],
-        &module,
-    )
+    link(&["--lto-O0", "--lto-CGO3", default_stack], &module)
 }
 
 /// `slabheap_shared(size, align, site)` asks for the site's array in the local data share.

@@ -72,12 +72,13 @@ fn parameter(parameter: &FnArg) -> Result<Parameter> {
     let FnArg::Typed(parameter) = parameter else {
         return refuse(parameter, "a kernel cannot be a method");
     };
-    let (passed_as, conversion) = match &*parameter.ty {
+    let declared = bare(&parameter.ty);
+    let (passed_as, conversion) = match declared {
         Type::Reference(reference) if reference.mutability.is_some() => {
             let message = "every thread would hold this `&mut`: take a raw pointer";
             return refuse(reference, message);
         }
-        Type::Reference(reference) => match &*reference.elem {
+        Type::Reference(reference) => match bare(&reference.elem) {
             Type::Slice(TypeSlice { elem, .. }) => (
                 parse_quote!(::slabheap_device::Span<#elem>),
                 quote!(value.as_slice()),
@@ -88,13 +89,19 @@ fn parameter(parameter: &FnArg) -> Result<Parameter> {
         other => (other.clone(), quote!(value)),
     };
     Ok(Parameter {
-        is_reference: matches!(
-            (&*parameter.ty, &passed_as),
-            (Type::Reference(_), Type::Ptr(_))
-        ),
+        is_reference: matches!((declared, &passed_as), (Type::Reference(_), Type::Ptr(_))),
         passed_as,
         conversion,
     })
+}
+
+/// Without parentheses, or the invisible ones that a macro's `$type` brings.
+fn bare(of: &Type) -> &Type {
+    match of {
+        Type::Group(group) => bare(&group.elem),
+        Type::Paren(group) => bare(&group.elem),
+        other => other,
+    }
 }
 
 pub fn refuse<T>(culprit: impl ToTokens, message: &str) -> Result<T> {

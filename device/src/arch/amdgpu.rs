@@ -255,16 +255,20 @@ pub unsafe fn store(address: *mut u64, value: u64, order: Order) {
 #[inline(always)]
 pub unsafe fn fetch_update(address: *mut u64, update: Update, operand: u64, order: Order) -> u64 {
     // SAFETY: as for `load`.
-    ordered(order, || unsafe {
-        match update {
-            Update::Swap => slabheap_xchg(address, operand),
-            Update::Add => slabheap_add(address, operand),
-            Update::And => slabheap_and(address, operand),
-            Update::Or => slabheap_or(address, operand),
-            Update::Min => slabheap_umin(address, operand),
-            Update::Max => slabheap_umax(address, operand),
-        }
-    })
+    ordered(
+        order,
+        #[inline(always)]
+        || unsafe {
+            match update {
+                Update::Swap => slabheap_xchg(address, operand),
+                Update::Add => slabheap_add(address, operand),
+                Update::And => slabheap_and(address, operand),
+                Update::Or => slabheap_or(address, operand),
+                Update::Min => slabheap_umin(address, operand),
+                Update::Max => slabheap_umax(address, operand),
+            }
+        },
+    )
 }
 
 #[inline(always)]

@@ -1,6 +1,6 @@
 //! NVIDIA, sm_70 and later.
 //!
-//! Atomics are inline PTX, since `core`'s lose their ordering or take system scope. Warp
+//! Atomics are inline PTX, since `core`'s take system scope. Warp
 //! operations are LLVM intrinsics, since inline assembly is not marked convergent.
 
 use core::arch::{asm, nvptx};

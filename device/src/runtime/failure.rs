@@ -106,6 +106,14 @@ pub(crate) fn end_if_lanes_failed(lanes: Mask) {
     }
 }
 
+/// The builder's checks call this, as the CPU back end does, by the name of
+/// [`OVERFLOW_SYMBOL`](crate::descriptor::OVERFLOW_SYMBOL). It formats nothing, so it needs no stack.
+#[cfg(slabheap_image)]
+#[unsafe(no_mangle)]
+extern "C" fn slabheap_stack_overflow(limit: u32) -> ! {
+    fail(|record| record.overflowed_stack = limit.into())
+}
+
 #[cfg(slabheap_image)]
 #[panic_handler]
 fn panic(info: &core::panic::PanicInfo) -> ! {

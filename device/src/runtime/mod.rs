@@ -122,6 +122,8 @@ pub struct Record {
     pub thread: u64,
     /// What a checked heap found, or zeros after a panic.
     pub finding: crate::checked::Finding,
+    /// The size of the stack that it overflowed, or 0.
+    pub overflowed_stack: u64,
     /// The line of the panic.
     pub line: u32,
     /// Its column.

@@ -43,6 +43,8 @@ pub(crate) trait Execution {
     /// Whether the streams that this crate has created for the device have no work.
     fn is_idle(&self) -> Result<bool>;
     fn set_vendor_heap_size(&self, bytes: usize) -> Result<()>;
+    /// What a thread gets if the driver cannot work out its depth.
+    fn stack_size(&self) -> Result<usize>;
     fn set_stack_size(&self, bytes: usize) -> Result<()>;
     /// What decides the interleaving of threads, if anything does.
     fn seed(&self) -> Option<u64> {
@@ -80,7 +82,7 @@ pub(crate) trait Execution {
 
     fn load_module(&self, image: &Image) -> Result<Handle>;
     /// The address of an exported variable, for copies.
-    unsafe fn find_variable(&self, module: Handle, name: &'static str) -> Result<u64>;
+    unsafe fn find_variable(&self, module: Handle, name: &str) -> Result<u64>;
     /// Returns the kernel and the most threads that one of its blocks may have.
     unsafe fn find_kernel(&self, module: Handle, name: &'static str) -> Result<(Handle, u32)>;
     /// `params` points to one pointer for each of the kernel's parameters.

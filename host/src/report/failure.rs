@@ -68,6 +68,11 @@ pub enum Cause {
         /// still at work on it, or if it had been reset.
         heap: Option<Stats>,
     },
+    /// It recursed more deeply than its stack allows.
+    StackOverflow {
+        /// The size of each thread's stack, which [`Device::set_stack_size`](crate::Device::set_stack_size) sets.
+        bytes: u64,
+    },
     /// It freed or reallocated something that was no live block, and went on. The heap is intact.
     BadFree {
         /// What it passed.
@@ -93,6 +98,10 @@ pub struct Misuse {
 
 impl Cause {
     pub(super) fn of(record: &Record, home: Option<&Home>) -> Self {
+        if record.overflowed_stack != 0 {
+            let bytes = record.overflowed_stack;
+            return Self::StackOverflow { bytes };
+        }
         let checks = home.and_then(|home| home.checks.as_ref());
         if let Some(misuse) = checks.and_then(|checks| checks.describe(record.finding)) {
             return Self::Misuse(misuse);
@@ -164,6 +173,11 @@ impl fmt::Display for Cause {
                     "freed {address:#x}, which is not a live block of the heap"
                 )
             }
+            Self::StackOverflow { bytes } => write!(
+                f,
+                "overflowed its stack of {bytes} bytes: recurse less, or raise the limit with \
+                 `Device::set_stack_size`"
+            ),
             Self::Misuse(misuse) => write!(f, "found {misuse}"),
         }
     }

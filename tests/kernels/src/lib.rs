@@ -5,5 +5,7 @@ extern crate alloc;
 
 mod collections;
 pub mod faults;
+pub mod parameters;
 mod ported;
+pub mod recursion;
 pub mod services;

@@ -59,6 +59,10 @@ impl Execution for Cpu {
         Err(Error::Unsupported("the CPU back end has no vendor heap"))
     }
 
+    fn stack_size(&self) -> Result<usize> {
+        Ok(self.stack_size.lock().bytes())
+    }
+
     fn set_stack_size(&self, bytes: usize) -> Result<()> {
         let refusal = Error::Unsupported("a stack on the CPU back end has at most 1 GiB");
         *self.stack_size.lock() = StackSize::at_least(bytes).ok_or(refusal)?;
@@ -146,7 +150,7 @@ impl Execution for Cpu {
         })))
     }
 
-    unsafe fn find_variable(&self, module: Handle, name: &'static str) -> Result<u64> {
+    unsafe fn find_variable(&self, module: Handle, name: &str) -> Result<u64> {
         // SAFETY: the caller's contract.
         Ok(unsafe { module.get::<Module>() }.program.variable(name)?)
     }

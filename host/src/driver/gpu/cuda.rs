@@ -5,7 +5,7 @@ use std::ptr;
 
 use super::api::call;
 use super::api::table::{CudaCalls, cuda};
-use super::{Gpu, call_in_context, stack, text_before_nul};
+use super::{Gpu, call_in_context, text_before_nul};
 use crate::driver::Handle;
 use crate::{AddressInfo, Error, Image, Owner, Result};
 
@@ -15,7 +15,6 @@ impl Gpu {
     /// Has the driver compile the image's PTX.
     pub(super) fn load_ptx(&self, image: &Image) -> Result<Handle> {
         let ptx = [image.ptx.ok_or(Error::NoGpuCode)?, "\0"].concat();
-        self.reserve_stack(stack::for_ptx(&ptx))?;
         let mut log = vec![0u8; 16 << 10];
         let mut options = [cuda::JIT_ERROR_LOG_BUFFER, cuda::JIT_ERROR_LOG_BUFFER_SIZE];
         let mut values = [

@@ -97,6 +97,16 @@ impl Execution for Gpu {
         unsafe { call_in_context!(self, context_set_limit(cuda::LIMIT_MALLOC_HEAP_SIZE, bytes)) }
     }
 
+    fn stack_size(&self) -> Result<usize> {
+        let mut limit = 0;
+        // SAFETY: the output is a local.
+        unsafe { call_in_context!(self, context_limit(&mut limit, LIMIT_STACK_SIZE)) }?;
+        match &self.api.vendor {
+            Vendor::Cuda(_) => Ok(limit),
+            Vendor::Hip(calls) => self.stack_within(calls, limit),
+        }
+    }
+
     fn set_stack_size(&self, bytes: usize) -> Result<()> {
         // SAFETY: the driver checks the size.
         unsafe { call_in_context!(self, context_set_limit(LIMIT_STACK_SIZE, bytes)) }
@@ -210,7 +220,7 @@ impl Execution for Gpu {
         }
     }
 
-    unsafe fn find_variable(&self, module: Handle, name: &'static str) -> Result<u64> {
+    unsafe fn find_variable(&self, module: Handle, name: &str) -> Result<u64> {
         let (symbol, mut address, mut size) = ([name, "\0"].concat(), 0, 0);
         let symbol = symbol.as_ptr().cast();
         // SAFETY: the caller's contract; the name ends in NUL, and the outputs are locals.

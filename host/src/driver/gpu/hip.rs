@@ -7,7 +7,7 @@ use bytemuck::Zeroable;
 
 use super::api::call;
 use super::api::table::{HipCalls, HipDeviceProperties, HipPointerAttributes, hip};
-use super::{Gpu, call_in_context, stack, succeeded, text_before_nul};
+use super::{Gpu, call_in_context, succeeded, text_before_nul};
 use crate::driver::Handle;
 use crate::{AddressInfo, Error, Image, Owner, Result};
 
@@ -54,8 +54,6 @@ impl Gpu {
         let architecture = text_before_nul(&properties.architecture);
         let processor = architecture.split(':').next().unwrap_or_default();
         let object = choose(image, processor, version)?;
-        // What cannot be read is left for the runtime to refuse.
-        self.reserve_stack(stack::for_code_object(object).unwrap_or(0))?;
 
         let (mut module, object) = (Handle::default(), object.as_ptr().cast());
         // SAFETY: a code object states its own size, and this one outlives the module.
@@ -88,6 +86,18 @@ impl Gpu {
     pub(super) fn hip_aliases(&self, calls: &HipCalls, address: u64) -> Result<[u64; 2]> {
         let found = self.hip_attributes(calls, address)?.unwrap_or_default();
         Ok([found.on_device, found.on_host])
+    }
+
+    /// The stack that a lane gets under `limit`. ROCm 6 caps it, and does not say so.
+    pub(super) fn stack_within(&self, calls: &HipCalls, limit: usize) -> Result<usize> {
+        let mut version = 0;
+        // SAFETY: the output is a local.
+        unsafe { call!(self.api, calls.version(&mut version)) }?;
+        Ok(if version < 70_000_000 {
+            limit.min(16 << 10)
+        } else {
+            limit
+        })
     }
 
     pub(super) fn hip_address_info(&self, calls: &HipCalls, address: u64) -> Result<AddressInfo> {

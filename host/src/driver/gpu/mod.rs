@@ -6,7 +6,6 @@ mod cuda;
 mod execution;
 mod hip;
 mod memory;
-mod stack;
 mod suspects;
 
 use std::ffi::c_int;

@@ -6,7 +6,9 @@ mod delivery;
 mod exclusive;
 mod modules;
 mod panics;
+mod parameters;
 mod persistent;
+mod stack;
 
 use std::sync::{Arc, Mutex, Once, PoisonError, RwLock};
 
@@ -37,7 +39,7 @@ fn try_each_device(test: impl Fn(&Device, &Image) -> Result<()>) {
         ..Simulation::default()
     });
     for device in [slabheap_test::device(), wide] {
-        let image = slabheap_test::image(env!("CARGO_MANIFEST_DIR"), &device);
+        let image = slabheap_test::image(slabheap_test::kernels!(), &device);
         // The driver caches what it compiles, so the other tests had better wait for the first.
         static FIRST_LOAD: Once = Once::new();
         FIRST_LOAD.call_once(|| drop(device.load(&image)));

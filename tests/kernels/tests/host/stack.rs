@@ -1,0 +1,62 @@
+//! Recursion works, or is an error that leaves the device usable.
+
+use slabheap::{Backend, Cause, Space};
+use slabheap_test_kernels::recursion::{descend, drop_a_list};
+
+use crate::panics::failure;
+use crate::{alone_on_each_device, on_each_device, run};
+
+#[test]
+fn dropping_a_long_list_names_the_stack_and_the_remedy() {
+    on_each_device(|device, image| {
+        let heap = device.heap(16 << 20)?;
+        let module = heap.load(image)?;
+        run(&module, drop_a_list, (1, 64), (20,))?;
+        assert_eq!(heap.stats()?.live_blocks, 0);
+
+        let len = if device.backend() == Backend::Hip {
+            2000
+        } else {
+            30_000
+        };
+        let failure = failure(run(&module, drop_a_list, (1, 64), (len,)));
+        let text = failure.to_string();
+        assert!(
+            matches!(failure.cause, Cause::StackOverflow { .. }),
+            "{text}"
+        );
+        assert!(
+            text.starts_with("thread 5 of block 0 of `drop_a_list` overflowed its stack"),
+            "{text}"
+        );
+        assert!(text.contains("`Device::set_stack_size`"), "{text}");
+        run(&module, drop_a_list, (1, 64), (20,))?;
+        heap.check()
+    });
+}
+
+#[test]
+fn a_loaded_module_follows_the_limit() {
+    alone_on_each_device(|device, image| {
+        let (module, mut out) = (device.load(image)?, device.buffer(Space::Device, 1)?);
+        let mut limit_met = |depth: u32| match run(&module, descend, (1, 1), (depth, &mut out)) {
+            Ok(()) => {
+                assert_eq!(out.to_vec().unwrap(), [depth]);
+                None
+            }
+            failed => match failure(failed).cause {
+                Cause::StackOverflow { bytes } => Some(bytes as usize),
+                other => panic!("{other}"),
+            },
+        };
+        let usual = limit_met(100_000).expect("no stack is that large");
+        device.set_stack_size(0)?;
+        let least = limit_met(100_000).expect("no stack is that large");
+        // A level takes a little over 256 bytes.
+        let (depth, enough) = (least as u32 / 200, 3 * least);
+        assert_eq!(limit_met(depth), Some(least));
+        device.set_stack_size(enough)?;
+        assert_eq!(limit_met(depth), None);
+        device.set_stack_size(usual)
+    });
+}
