@@ -9,6 +9,10 @@ use xshell::Shell;
 use crate::llvm::Module;
 use crate::{Error, Result, Target, Toolchain, amdgpu, nvptx};
 
+/// For `llc`, on both vendors. Straight-line strength reduction takes `p[x + 1]` for `p[x]` and one
+/// more, also where `x + 1` wraps, which breaks `sort` (llvm/llvm-project#204278).
+pub const BACK_END_OPTIONS: [&str; 2] = ["-O3", "--opt-disable=slsr"];
+
 /// Whether an image may leave symbols for a later link to define.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Externs {
@@ -96,12 +100,12 @@ impl<'a> Bitcode<'a> {
         Module::parse(self.toolchain, self.program)
     }
 
-    /// What one of LLVM's tools makes of `module`. They are processes of their own, since a back
+    /// What one of LLVM's tools makes of a `file`. They are processes of their own, since a back
     /// end that fails ends its process.
-    pub fn run_tool(&self, name: &str, options: &[&str], module: &Module) -> Result<Vec<u8>> {
+    pub fn run_tool(&self, name: &str, options: &[&str], file: &[u8]) -> Result<Vec<u8>> {
         let shell = Shell::new()?;
-        let (input, output) = (self.dir.join("input.bc"), self.dir.join("output"));
-        shell.write_file(&input, module.to_bitcode()?)?;
+        let (input, output) = (self.dir.join("input"), self.dir.join("output"));
+        shell.write_file(&input, file)?;
         let tool = shell.cmd(self.toolchain.llvm_tool(name)?).args(options);
         let run = tool
             .arg(input)

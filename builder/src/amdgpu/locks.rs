@@ -58,6 +58,10 @@ pub fn release_within_loops(module: &Module) -> Result<()> {
     };
 
     for function in module.functions() {
+        if !polls(function).is_empty() {
+            // Each access to the local data share has computed its own address.
+            function.run("early-cse")?;
+        }
         for poll in polls(function) {
             let Some(wait) = Wait::at(poll).filter(|it| !it.releases.is_empty()) else {
                 continue;
@@ -136,24 +140,63 @@ impl Wait {
         })
     }
 
-    /// Sends every edge that goes round the loop, or that ends the holding, through one new block.
+    /// Makes one loop of all the holding. Every edge that goes round or that leaves passes one new
+    /// block, and every edge that enters passes another, since LLVM may have put the first attempt
+    /// before the loop.
     fn go_round_after_release(self, module: &Module) {
         let function = self.releases[0].block().function();
         let rounds = back_edges(function, &self.waiting);
-        let (meeting, mut routes) = (function.append_block(), Vec::new());
-        for from in function.blocks().filter(|it| self.held.contains(it)) {
-            let has_released = self.releases.iter().any(|it| it.block() == from);
+        let (held, outside): (Vec<_>, Vec<_>) =
+            function.blocks().partition(|it| self.held.contains(it));
+        let [mut header, mut latch] = [(); 2].map(|()| Junction::new(module, function));
+        for from in outside {
             from.redirect(|to| {
-                if !has_released && self.held.contains(&to) && !rounds.contains(&(from, to)) {
-                    return to;
+                if self.held.contains(&to) {
+                    header.route(to)
+                } else {
+                    to
                 }
-                let edge = function.append_block();
-                edge.append_branch(meeting);
-                routes.push((edge, to, module.i32(routes.len() as u32)));
-                edge
             });
         }
-        meeting.append_routes(&routes);
+        for from in held {
+            let has_released = self.releases.iter().any(|it| it.block() == from);
+            from.redirect(|to| match self.held.contains(&to) {
+                true if has_released || rounds.contains(&(from, to)) => {
+                    latch.route(header.route(to))
+                }
+                true => to,
+                false => latch.route(to),
+            });
+        }
+        for junction in [header, latch] {
+            junction.block.append_routes(&junction.routes);
+        }
+    }
+}
+
+/// A block that several edges pass through, each to its own end.
+struct Junction<'a> {
+    module: &'a Module,
+    block: Block,
+    routes: Vec<(Block, Block, Value)>,
+}
+
+impl<'a> Junction<'a> {
+    fn new(module: &'a Module, function: Value) -> Self {
+        Self {
+            module,
+            block: function.append_block(),
+            routes: Vec::new(),
+        }
+    }
+
+    /// A new block that leads to `end` by way of this one.
+    fn route(&mut self, end: Block) -> Block {
+        let start = self.block.function().append_block();
+        start.append_branch(self.block);
+        self.routes
+            .push((start, end, self.module.i32(self.routes.len() as u32)));
+        start
     }
 }
 

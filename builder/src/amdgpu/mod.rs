@@ -3,6 +3,7 @@
 //! rustc compiles `core` and the kernels once, for no processor in particular. Only the linker's
 //! optimiser and LLVM's back end run again for each processor.
 
+mod backend;
 mod entries;
 mod flow;
 mod locks;
@@ -32,17 +33,9 @@ const STACK: stack::Probe = stack::Probe {
 };
 
 pub fn code_object(bitcode: &Bitcode, processor: &str) -> Result<Vec<u8>> {
-    let link = |options: &[&str], module: &Module| {
-        let processor = format!("--plugin-opt=mcpu={processor}");
-        let common = [
-            "-flavor",
-            "gnu",
-            "-shared",
-            "--no-undefined",
-            "-Bsymbolic",
-            &processor,
-        ];
-        bitcode.run_tool("rust-lld", &[&common, options].concat(), module)
+    let link = |options: &[&str], file: &[u8]| {
+        let common = ["-flavor", "gnu", "-shared", "--no-undefined", "-Bsymbolic"];
+        bitcode.run_tool("rust-lld", &[&common, options].concat(), file)
     };
 
     let mut module = bitcode.parse()?;
@@ -68,8 +61,9 @@ pub fn code_object(bitcode: &Bitcode, processor: &str) -> Result<Vec<u8>> {
     let inlining = [&INLINING[..], &[crate::target::RECURSIVE_INLINING]].concat();
     let inlining = Vec::from_iter(inlining.iter().map(|flag| format!("-mllvm={flag}")));
     let mut options = Vec::from_iter(inlining.iter().map(String::as_str));
-    options.extend(["--lto-O2", "--lto-emit-llvm"]);
-    let mut module = Module::parse(bitcode.toolchain, &link(&options, &module)?)?;
+    let for_processor = format!("--plugin-opt=mcpu={processor}");
+    options.extend(["--lto-O2", "--lto-emit-llvm", &for_processor]);
+    let mut module = Module::parse(bitcode.toolchain, &link(&options, &module.to_bitcode()?)?)?;
 
     // No optimiser may follow these, or it would undo them.
     for function in stack::guard(&mut module, &STACK)? {
@@ -78,9 +72,7 @@ pub fn code_object(bitcode: &Bitcode, processor: &str) -> Result<Vec<u8>> {
     }
     locks::release_within_loops(&module)?;
     panics::fail_before_going_on(&mut module)?;
-    // Our host sets the stack's limit. Any other gets enough for plain messages.
-    let default_stack = "-mllvm=--amdgpu-assume-external-call-stack-size=1024";
-    link(&["--lto-O0", "--lto-CGO3", default_stack], &module)
+    link(&[], &backend::compile(bitcode, module, processor)?)
 }
 
 /// `slabheap_shared(size, align, site)` asks for the site's array in the local data share.

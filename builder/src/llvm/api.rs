@@ -129,6 +129,7 @@ functions! {
     GetInstructionOpcode(Ref) -> c_int;
     InstructionClone(Ref) -> Ref;
     InstructionRemoveFromParent(Ref);
+    MoveBasicBlockBefore(Ref, Ref);
     InstructionEraseFromParent(Ref);
     GetNumSuccessors(Ref) -> c_uint;
     GetSuccessor(Ref, c_uint) -> Ref;

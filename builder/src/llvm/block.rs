@@ -83,21 +83,39 @@ impl Block {
         })
     }
 
-    /// Moves all that follows `instruction` to a new block, which this one then branches to.
-    pub fn split_after(self, instruction: Value) {
-        let rest = self.function().append_block();
-        for moved in self
-            .instructions()
-            .skip_while(|&it| it != instruction)
-            .skip(1)
-        {
+    /// Moves `instructions` to the end of this block.
+    fn take(self, instructions: impl Iterator<Item = Value>) {
+        for moved in instructions {
             llvm!(InstructionRemoveFromParent(moved.0));
-            rest.append(|builder| {
+            self.append(|builder| {
                 llvm!(InsertIntoBuilder(builder, moved.0));
                 moved.0
             });
         }
+    }
+
+    /// Moves all that follows `instruction` to a new block, which this one then branches to.
+    pub fn split_after(self, instruction: Value) {
+        let rest = self.function().append_block();
+        rest.take(
+            self.instructions()
+                .skip_while(|&it| it != instruction)
+                .skip(1),
+        );
         self.append_branch(rest);
+    }
+
+    /// Moves all but the terminator to a new block before this one, so later phis need no change.
+    pub fn split_before_terminator(self) {
+        let (head, terminator) = (self.function().append_block(), self.terminator());
+        llvm!(MoveBasicBlockBefore(head.0, self.0));
+        for branch in self.as_value().users() {
+            branch
+                .block()
+                .redirect(|to| if to == self { head } else { to });
+        }
+        head.take(self.instructions().filter(|&it| it != terminator));
+        head.append_branch(self);
     }
 
     pub fn append_branch(self, to: Self) {

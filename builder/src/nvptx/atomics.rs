@@ -34,7 +34,7 @@ fn access(instruction: Value, ordering: Ordering) -> Option<String> {
         "%a0"
     };
     let stored = arguments[0].type_of();
-    // The instruction again, on the pointer `at`. LLVM makes it a plain one in local memory.
+    // The instruction again, on the pointer `at`.
     let again = |name: &str, at: &str| match opcode {
         Opcode::Store => {
             format!("store atomic {stored} %a0, {at} {ordering}, align {align}\nret void")
@@ -51,6 +51,19 @@ fn access(instruction: Value, ordering: Ordering) -> Option<String> {
             format!("%{name} = {operation}, align {align}\nret {result} %{name}")
         }
     };
+    // LLVM makes the others plain accesses in local memory.
+    let on_stack = match opcode {
+        Opcode::CmpXchg => format!(
+            "%found = load {value}, ptr addrspace(5) %local
+             %is.equal = icmp eq {value} %found, %a1
+             %new = select i1 %is.equal, {value} %a2, {value} %found
+             store {value} %new, ptr addrspace(5) %local
+             %half = insertvalue {result} poison, {value} %found, 0
+             %pair = insertvalue {result} %half, i1 %is.equal, 1
+             ret {result} %pair"
+        ),
+        _ => again("own", "ptr addrspace(5) %local"),
+    };
     let elsewhere = match Atom::of(update, &value.to_string(), ordering) {
         Some(atom) => atom.body(),
         None => again("old", &format!("ptr {address}")),
@@ -60,10 +73,9 @@ fn access(instruction: Value, ordering: Ordering) -> Option<String> {
          br i1 %is.local, label %on.stack, label %elsewhere
          on.stack:
          %local = addrspacecast ptr {address} to ptr addrspace(5)
-         {}
+         {on_stack}
          elsewhere:
-         {elsewhere}",
-        again("own", "ptr addrspace(5) %local")
+         {elsewhere}"
     ))
 }
 

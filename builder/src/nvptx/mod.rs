@@ -1,10 +1,10 @@
 //! From rustc's bitcode to PTX.
 
 mod atomics;
-mod cycles;
 mod signs;
+mod statics;
 
-use crate::bitcode::{Bitcode, Externs};
+use crate::bitcode::{BACK_END_OPTIONS, Bitcode, Externs};
 use crate::passes::rewrite::rewrite;
 use crate::passes::{descriptors, routines, stack, symbols};
 use crate::{Error, Result};
@@ -43,18 +43,21 @@ pub fn ptx(bitcode: &Bitcode) -> Result<Vec<u8>> {
         }
     }
     stack::guard(&mut module, &STACK)?;
-    cycles::cut(&module);
+    statics::cut_cycles(&module);
 
     let (processor, features) = (format!("-mcpu={PROCESSOR}"), format!("-mattr={FEATURES}"));
     // As rustc itself would run the back end.
     let options = [
         "--asm-verbose=false",
-        "-O3",
         "--trap-unreachable",
         "--no-trap-after-noreturn",
         &processor,
         &features,
     ];
-    let ptx = bitcode.run_tool("llc", &options, &module)?;
-    Ok(cycles::join(&String::from_utf8_lossy(&ptx))?.into())
+    let ptx = bitcode.run_tool(
+        "llc",
+        &[&BACK_END_OPTIONS[..], &options].concat(),
+        &module.to_bitcode()?,
+    )?;
+    Ok(statics::mend(&String::from_utf8_lossy(&ptx))?.into())
 }

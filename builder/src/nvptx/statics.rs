@@ -1,4 +1,4 @@
-//! Statics that point to each other, or to themselves.
+//! Statics that point to each other, to themselves, or before their target.
 //!
 //! PTX needs a variable declared before an initializer names it, and LLVM prints no declaration of
 //! what it defines. So initializers name a stand-in, which becomes that declaration in the text.
@@ -12,7 +12,7 @@ use crate::{Error, Result};
 const STAND_IN: &str = "$declared";
 
 /// Gives each variable in a cycle a stand-in.
-pub fn cut(module: &Module) {
+pub fn cut_cycles(module: &Module) {
     let mut references = DiGraphMap::<Value, ()>::new();
     for variable in module.variables() {
         let mut pending = Vec::from_iter(variable.initializer());
@@ -36,15 +36,21 @@ pub fn cut(module: &Module) {
     }
 }
 
-/// Declares each variable that has a stand-in just as it is defined.
-pub fn join(ptx: &str) -> Result<String> {
+/// Declares each variable that has a stand-in just as it is defined, and spells negative offsets
+/// as `ptxas` takes them.
+pub fn mend(ptx: &str) -> Result<String> {
     let mut joined = String::with_capacity(ptx.len());
     for line in ptx.split_inclusive('\n') {
         let stand_in = line
             .strip_prefix(".extern ")
             .and_then(|it| it.split_once(STAND_IN));
         let Some((head, _)) = stand_in else {
-            joined += &line.replace(STAND_IN, "");
+            let line = line.replace(STAND_IN, "");
+            joined += &if line.starts_with('.') {
+                line.replace(")-", ")+-")
+            } else {
+                line
+            };
             continue;
         };
         let name = head.rsplit(' ').next().unwrap_or_default();

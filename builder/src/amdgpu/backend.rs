@@ -1,0 +1,78 @@
+//! Running LLVM's AMDGPU back end, and steering it round what it gets wrong.
+
+use crate::Result;
+use crate::bitcode::{BACK_END_OPTIONS, Bitcode};
+use crate::llvm::{Module, Opcode, Value};
+use crate::passes::rewrite::{Snippet, rewrite, split_vectors};
+
+/// The object file of `module`.
+pub fn compile(bitcode: &Bitcode, mut module: Module, processor: &str) -> Result<Vec<u8>> {
+    split_vectors(&module, |it| it.opcode() == Opcode::SDiv)?;
+    rewrite(&mut module, |it| {
+        divide_by_minus_one(it).or_else(|| quiet_operands(it))
+    })?;
+
+    let processor = format!("-mcpu={processor}");
+    let llc = |stage: &[&str], module: &Module| {
+        // Our host sets the stack's limit. Any other gets enough for plain messages.
+        let stack = "--amdgpu-assume-external-call-stack-size=1024";
+        let own = [&processor, "--relocation-model=pic", stack];
+        bitcode.run_tool(
+            "llc",
+            &[&BACK_END_OPTIONS[..], &own, stage].concat(),
+            &module.to_bitcode()?,
+        )
+    };
+    // The result is a YAML file whose first document is the module.
+    let halfway = llc(&["--stop-before=structurizecfg"], &module)?;
+    let halfway = String::from_utf8_lossy(&halfway);
+    let halfway = halfway.trim_start_matches("--- |").split("\n...\n").next();
+    let module = Module::parse(bitcode.toolchain, halfway.unwrap_or_default().as_bytes())?;
+    module.functions().for_each(keep_from_hoisting);
+    llc(
+        &["--start-before=structurizecfg", "--filetype=obj"],
+        &module,
+    )
+}
+
+/// A division of small operands is done in fewer bits, which are one too few for `MIN / -1`.
+fn divide_by_minus_one(division: Value) -> Option<Snippet> {
+    (division.opcode() == Opcode::SDiv && !division.operands()[1].is_constant()).then(|| {
+        let int = division.type_of();
+        let body = format!(
+            "%quotient = sdiv {int} %a0, %a1
+             %negated = sub {int} 0, %a0
+             %is.negation = icmp eq {int} %a1, -1
+             %result = select i1 %is.negation, {int} %negated, {int} %quotient
+             ret {int} %result"
+        );
+        body.into()
+    })
+}
+
+/// Two of `min` or `max` become one instruction, which passes on a signalling NaN.
+fn quiet_operands(call: Value) -> Option<Snippet> {
+    let (name, float) = (call.called_function()?.name(), call.type_of());
+    let mut prefixes = ["llvm.minimumnum", "llvm.maximumnum"].into_iter();
+    let suffix = prefixes.find_map(|prefix| name.strip_prefix(prefix))?;
+    let body = format!(
+        "%x = call {float} @llvm.canonicalize{suffix}({float} %a0)
+         %y = call {float} @llvm.canonicalize{suffix}({float} %a1)
+         %result = call {float} @{name}({float} %x, {float} %y)
+         ret {float} %result"
+    );
+    Some(body.into())
+}
+
+/// The structurizer hoists a phi's cheap operand out of the block that it comes from, and gives the
+/// phi a wrong value where three paths meet (llvm/llvm-project#183792). An empty block on that edge
+/// stops it, but only this late, since earlier passes remove such blocks.
+fn keep_from_hoisting(function: Value) {
+    let is_phi = |it: Value| it.opcode() == Opcode::Phi;
+    let feeds_a_phi = |it: Value| !is_phi(it) && it.users().any(is_phi);
+    for block in function.blocks().skip(1) {
+        if block.successors().len() == 1 && block.instructions().any(feeds_a_phi) {
+            block.split_before_terminator();
+        }
+    }
+}
