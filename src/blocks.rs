@@ -166,14 +166,29 @@ impl Rig {
         })
     }
 
-    /// Frees a random `percent` of the blocks, nulls their entries, and counts them and their bytes.
+    /// Frees a random `per_mille` of the blocks, as `seed` decides, nulls their entries, and counts
+    /// them and their bytes.
     ///
     /// # Safety
     /// The blocks are live, in `heap`.
-    pub unsafe fn thin(&self, heap: &Heap, blocks: &mut Blocks, percent: u32) -> Result<Tally> {
+    pub unsafe fn thin(
+        &self,
+        heap: &Heap,
+        blocks: &mut Blocks,
+        per_mille: u32,
+        seed: u32,
+    ) -> Result<Tally> {
         let (kernel, len) = (self.kernel(audit::audit_thin)?, blocks.len());
         self.collect(|out| {
-            let arguments = (heap, &mut blocks.table, len, blocks.sizes, percent, out);
+            let arguments = (
+                heap,
+                &mut blocks.table,
+                len,
+                blocks.sizes,
+                per_mille,
+                seed,
+                out,
+            );
             // SAFETY: the caller's contract.
             Ok(unsafe { kernel.launch(&self.stream, self.grid_sharing(len.into()), arguments) }?)
         })

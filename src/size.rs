@@ -28,7 +28,7 @@ pub fn spell(bytes: usize) -> String {
 }
 
 /// The sizes to ask for: one, or any from `min` to `max`.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SizeRange {
     pub min: u32,
     pub max: u32,

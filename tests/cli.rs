@@ -170,19 +170,113 @@ fn an_exhausted_heap_refuses_every_request() {
     assert_eq!(bench(&format!("exhausted {SMALL}"))[0]["nulls"], 2 * 100);
 }
 
+/// The points of a sweep, once its last rows are seen to have the worst ratio of each series.
+#[track_caller]
+fn sweep(arguments: &str, series: usize) -> Vec<Value> {
+    let mut points = bench(&format!("sweep {arguments} --heap 2MiB --rounds 1"));
+    for worst in points.split_off(points.len() - series) {
+        let ratios = (points.iter())
+            .filter(|row| row["axis"] == worst["axis"] && row["start"] == worst["start"])
+            .filter(|row| row["nulls"] == 0)
+            .filter_map(|row| row["ratio"].as_f64());
+        assert_eq!(ratios.reduce(f64::max), Some(number(&worst, "worst_ratio")));
+    }
+    points
+}
+
 #[test]
-fn a_sweep_ends_with_its_worst_ratio() {
-    let mut points = bench("sweep --threads 8 --heap 2MiB --rounds 1");
-    let worst = points.pop().unwrap();
+fn a_sweep_doubles_each_axis_on_a_new_heap_and_a_carried_one() {
     for (axis, last) in [("size", 1 << 20), ("threads", 128), ("block", 1024)] {
-        let on_axis = points.iter().filter(|row| row["axis"] == axis);
+        let points = sweep(&format!("--axis {axis} --threads 8"), 2);
+        let (new, carried) = points.split_at(points.len() / 2);
         assert_eq!(
-            on_axis.filter_map(|row| row[axis].as_u64()).max(),
+            new.iter().filter_map(|row| row[axis].as_u64()).max(),
             Some(last)
         );
+        for (new, carried) in new.iter().zip(carried) {
+            assert_eq!([&new["start"], &carried["start"]], ["new", "carried"]);
+            assert_eq!(new[axis], carried[axis]);
+            let ratio = number(carried, "ns_per_block") / number(new, "ns_per_block");
+            assert!(
+                (number(carried, "over_new") - ratio).abs() < 0.01,
+                "{carried}"
+            );
+        }
     }
-    let ratios = points.iter().filter_map(|row| row["ratio"].as_f64());
-    assert_eq!(ratios.reduce(f64::max), worst["worst_ratio"].as_f64());
+}
+
+#[test]
+fn a_sweep_compares_ever_fuller_heaps_with_a_roomy_one() {
+    let points = sweep("--axis fullness --threads 64", 2);
+    for heap in ["256KiB", "1MiB"] {
+        let is_fullest = |row: &&Value| row["heap"] == heap && row["fullness"] == 0.85;
+        assert_eq!(points.iter().filter(is_fullest).count(), 2 * 4);
+    }
+    for row in &points {
+        let time = number(row, "alloc_us") + number(row, "free_us");
+        assert_ratio(row, time, "roomy_us");
+    }
+}
+
+/// The row's `ratio` is `time` over its field `base`, but for rounding.
+#[track_caller]
+fn assert_ratio(row: &Value, time: f64, base: &str) {
+    let ratio = time / number(row, base);
+    assert!(
+        (number(row, "ratio") - ratio).abs() < 0.01 * (1.0 + ratio),
+        "{row}"
+    );
+}
+
+#[test]
+fn history_is_timed_among_the_survivors_of_its_phases() {
+    let (rows, _, live) = mapped("bench history --threads 100 --heap 8MiB --rounds 1");
+    // The phases have about 20,000 blocks.
+    assert!(live == number(&rows[0], "survivors") && (5.0..50.0).contains(&live));
+    assert_ratio(&rows[0], number(&rows[0], "alloc_us"), "fresh_us");
+}
+
+#[test]
+fn an_aged_heap_keeps_its_blocks_and_gives_no_more_than_is_free() {
+    let (rows, _, live) = mapped("bench aged --threads 200 --heap 4MiB --rounds 8");
+    assert_eq!(live, 200.0);
+    let shares = ["live_share", "largest_share"].map(|field| number(&rows[0], field));
+    assert!(shares[0] > 0.02 && shares[1] > 0.0 && shares[0] + shares[1] < 1.0);
+}
+
+#[test]
+fn the_first_null_comes_when_the_heap_is_full() {
+    let row = bench("first-null --heap 2MiB --rounds 3").remove(0);
+    assert_eq!(row["workload"], "first-null");
+    assert_eq!(row["nulls"], 1 + 3);
+    assert!((400.0..512.0).contains(&number(&row, "blocks")), "{row}");
+    assert!(number(&row, "first_null_us") > 0.0);
+}
+
+#[test]
+fn only_the_starved_thread_gets_null() {
+    let row = bench("starved --threads 32 --heap 16MiB --rounds 1").remove(0);
+    assert!(number(&row, "refused") >= 2.0 && row["nulls"] == 0, "{row}");
+    assert_ratio(&row, number(&row, "alloc_us"), "alone_us");
+}
+
+#[test]
+fn handover_counts_each_route_and_catches_a_late_write() {
+    let clean = bench("handover --handovers 2000 --block 64");
+    let routes: Vec<_> = clean.iter().map(|row| &row["route"]).collect();
+    assert_eq!(routes, ["slabs", "holes", "large"]);
+    assert!(
+        clean
+            .iter()
+            .map(|row| number(row, "handovers"))
+            .sum::<f64>()
+            >= 2000.0
+    );
+
+    let late = rows(&mut on_cpu("bench handover --block 64 --write-late"), 1);
+    for fault in ["overwritten", "misread"] {
+        assert!(late.iter().any(|row| number(row, fault) > 0.0), "{late:?}");
+    }
 }
 
 #[test]
@@ -365,6 +459,12 @@ fn bad_usage_is_refused_with_its_cause() {
     for (arguments, cause) in [
         ("bench nothing", "possible values"),
         ("bench --size 64", "needs a workload"),
+        ("bench first-null --size 16..64", "one size"),
+        ("bench fixed --axis size", "for `bench sweep`"),
+        ("bench sweep --axis fullness --size 64", "no --size"),
+        ("bench sweep --axis fullness --heap 256k", "too few points"),
+        ("bench --handovers 5", "for `bench handover`"),
+        ("bench handover --heap 1g", "its own heaps"),
         ("bench list --size 64", "one size"),
         ("bench fixed --size 0", "at least 1 byte"),
         ("bench fixed --size 4g", "under 4 GiB"),

@@ -78,3 +78,10 @@ pub use slabheap_macros::enabled_features;
 pub use slabheap_macros::{kernel, kernel_test};
 pub use thread::Dim3;
 pub use warp::{Lanes, Warp};
+
+/// The allocator's fast division, for the test of its whole range.
+#[doc(hidden)]
+#[inline(always)]
+pub fn divide_small(dividend: u32, divisor: u32) -> u32 {
+    arch::divide_small(dividend, divisor)
+}

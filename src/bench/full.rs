@@ -1,30 +1,18 @@
 //! The workloads that fill the heap: fill, sieve, holes, crowded and exhausted.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
-use slabheap_kernels::audit::{GRANULE, Tally};
+use slabheap_kernels::audit::Tally;
 
 use super::Bench;
 use super::allocator::Allocator::Slabheap;
-use super::row::{Measurement, Row, microseconds};
+use super::residents::Residents;
+use super::row::{Measurement, Row, microseconds, ratio};
 use super::settings::Workload;
 use crate::Refusal;
-use crate::blocks::{Blocks, Stamps, ensure_live, ensure_served, ensure_sound};
+use crate::blocks::{ensure_served, ensure_sound};
 use crate::report::{Report, rounded};
 use crate::size::SizeRange;
-
-/// The threads in a launch once the heap is nearly full.
-const LAST_BATCH: u32 = 2048;
-
-/// Long-lived blocks, all stamped, in the batches that allocated them.
-#[derive(Default)]
-struct Residents {
-    batches: Vec<Blocks>,
-    /// The bytes asked for the blocks that are still live.
-    bytes: u64,
-}
 
 #[derive(Serialize)]
 struct Yield {
@@ -42,58 +30,6 @@ struct Slowdown {
 }
 
 impl Bench<'_> {
-    /// Allocates batches until over half of one gets null.
-    fn fill(&self, size: SizeRange, residents: &mut Residents) -> Result<(Duration, Tally)> {
-        let (heap, threads) = (self.settings.heap as u64, self.settings.threads);
-        let (mut time, mut total) = (Duration::ZERO, Tally::default());
-        loop {
-            let room = heap.checked_sub(residents.bytes);
-            let room = room.context("the heap gave more bytes than it has")?;
-            let len = match total.nulls {
-                0 => room / u64::from(size.max).max(GRANULE) / 32,
-                _ => 0,
-            };
-            let len = len.max(LAST_BATCH.into()).min(threads.into()) as u32;
-            let sizes = size.draw(!(residents.batches.len() as u32));
-            let mut blocks = self.rig.blocks(len, sizes)?;
-            time += self.allocate(Slabheap, &mut blocks)?;
-            // SAFETY: just allocated.
-            let tally = unsafe { self.rig.stamp(&blocks, Stamps::FirstAndLast) }?;
-            residents.batches.push(blocks);
-            residents.bytes += tally.bytes;
-            total += tally;
-            if tally.blocks * 2 < len.into() {
-                return Ok((time, total));
-            }
-        }
-    }
-
-    /// Frees a random `percent` of the residents, and counts them.
-    fn thin(&self, residents: &mut Residents, percent: u32) -> Result<Tally> {
-        let mut freed = Tally::default();
-        for blocks in &mut residents.batches {
-            // SAFETY: residents are live.
-            freed += unsafe { self.rig.thin(&self.heap, blocks, percent) }?;
-        }
-        residents.bytes -= freed.bytes;
-        Ok(freed)
-    }
-
-    /// Checks the residents and frees them all. Returns the time to free and what was found.
-    fn evict(&self, residents: &mut Residents) -> Result<(Duration, Tally)> {
-        let batches = std::mem::take(residents).batches;
-        let mut found = self.rig.overlaps(self.settings.heap, &batches)?;
-        let mut time = Duration::ZERO;
-        for blocks in &batches {
-            // SAFETY: residents are live, and these are not used again.
-            unsafe {
-                found += self.rig.verify(blocks, Stamps::FirstAndLast)?;
-                time += self.free(Slabheap, &blocks.table)?;
-            }
-        }
-        Ok((time, found))
-    }
-
     /// Fill and sieve: fills the heap, frees all or most of it, and sees how much comes back.
     pub fn refill(&mut self, report: &mut Report) -> Result<()> {
         let settings = self.settings;
@@ -103,7 +39,7 @@ impl Bench<'_> {
 
         let (alloc_time, first) = self.fill(settings.size, &mut residents)?;
         let (freed, other) = if settings.workload == Workload::Sieve {
-            let freed = self.thin(&mut residents, 90)?;
+            let freed = self.thin(&mut residents, 900)?;
             self.map("full, then 90% freed", report)?;
             (freed, None)
         } else {
@@ -148,7 +84,7 @@ impl Bench<'_> {
             _ => None,
         };
         if let Some(percent) = percent_freed {
-            let holes = self.thin(&mut residents, percent)?.blocks;
+            let holes = self.thin(&mut residents, percent * 10)?.blocks;
             // New draws from a range do not match the holes one for one.
             let fitting = holes / if settings.size.is_fixed() { 1 } else { 2 };
             ensure!(
@@ -159,7 +95,7 @@ impl Bench<'_> {
         }
 
         self.settings = settings;
-        let mut found = self.allocate_and_free(Slabheap, &residents.batches)?;
+        let mut found = self.allocate_and_free(Slabheap, residents.tables())?;
         let freed = percent_freed.map(|percent| format!("full, then {percent}% freed"));
         self.map(freed.as_deref().unwrap_or("full"), report)?;
         found.tally += self.evict(&mut residents)?.1;
@@ -173,10 +109,9 @@ impl Bench<'_> {
         let fresh = percent_freed.map(|_| self.on_fresh_heap()).transpose()?;
 
         let fresh_time = fresh.as_ref().and_then(|fresh| fresh.alloc.median());
-        let times = found.alloc.median().zip(fresh_time);
         let extra = Slowdown {
             fresh_us: fresh_time.map(microseconds),
-            ratio: times.map(|(used, fresh)| rounded(used.div_duration_f64(fresh), 2)),
+            ratio: ratio(found.alloc.median(), fresh_time),
         };
         report.row(&Row::new(settings, Slabheap, &found, extra))?;
         let fresh_verdict = fresh.map_or(Ok(()), |fresh| ensure_served(fresh.tally));
@@ -185,15 +120,10 @@ impl Bench<'_> {
         Ok(())
     }
 
-    fn check_empty(&self, report: &mut Report) {
-        let empty = ensure_live(&self.heap, 0);
-        report.check(empty.with_context(|| format!("after {}", self.settings)));
-    }
-
     /// Checks that the heap is empty, resets it, and measures it.
-    fn on_fresh_heap(&mut self) -> Result<Measurement> {
+    pub fn on_fresh_heap(&mut self) -> Result<Measurement> {
         self.renew_heap()?;
-        self.allocate_and_free(Slabheap, &[])
+        self.allocate_and_free(Slabheap, [])
     }
 }
 

@@ -3,14 +3,19 @@
 mod allocator;
 mod by_size;
 mod create;
+mod first_null;
 mod full;
+mod handover;
+mod history;
 mod host;
 mod list;
 mod plot;
+mod residents;
 mod row;
 mod scratch;
 mod settings;
 mod speed;
+mod starved;
 mod sweep;
 mod tables;
 mod timer;
@@ -21,6 +26,7 @@ use slabheap::{Backend, Device, Heap, Module};
 
 use self::allocator::Allocator;
 use self::settings::{Overrides, Settings, Workload};
+use self::sweep::Axis;
 use self::tables::{Entry, TABLES};
 use self::timer::Timer;
 use crate::Refusal;
@@ -49,21 +55,51 @@ pub struct Options {
 
     #[command(flatten)]
     overrides: Overrides,
+
+    /// For sweep: vary only this [default: each in turn]
+    #[arg(long)]
+    axis: Option<Axis>,
+
+    #[command(flatten)]
+    handover: handover::Options,
 }
 
 impl Options {
     /// Refuses the options that make no sense together.
     fn validate(&self) -> Result<()> {
         let (map, plot) = (self.map.is_some(), self.plot.is_some());
+        let Overrides {
+            size,
+            threads,
+            heap,
+            rounds,
+            ..
+        } = self.overrides;
+        let is_shaped = size.is_some() || heap.is_some() || threads.or(rounds).is_some();
         let objection = match self.workload {
             _ if map && self.map == self.plot => "--map and --plot name the same file",
-            None if !plot && self.overrides.size.is_some() => {
+            other if self.axis.is_some() && other != Some(Workload::Sweep) => {
+                "--axis is for `bench sweep`"
+            }
+            other if self.handover != Default::default() && other != Some(Workload::Handover) => {
+                "--handovers, --seconds and --write-late are for `bench handover`"
+            }
+            Some(Workload::Handover) if is_shaped || map => {
+                "handover sets up its own heaps, so it takes no --size, --threads, --heap, --rounds or --map"
+            }
+            Some(Workload::Sweep) if self.axis == Some(Axis::Fullness) && size.is_some() => {
+                "the fullness axis has its own ranges, so it takes no --size"
+            }
+            Some(Workload::FirstNull) if size.is_some_and(|size| !size.is_fixed()) => {
+                "first-null needs one size, not a range"
+            }
+            None if !plot && size.is_some() => {
                 "--size needs a workload, as in `bench fixed --size 64`"
             }
             Some(Workload::Create | Workload::Host) if map => {
                 "--map needs a workload that allocates from a heap, which create and host do not"
             }
-            Some(Workload::List) if plot || self.overrides.size.is_some() => {
+            Some(Workload::List) if plot || size.is_some() => {
                 "the nodes of list have one size, so it takes neither --size nor --plot"
             }
             Some(workload) if plot && !workload.has_baselines() => {
@@ -121,6 +157,11 @@ impl<'a> Bench<'a> {
         Ok(self.heap.reset()?)
     }
 
+    fn check_empty(&self, report: &mut Report) {
+        let empty = ensure_live(&self.heap, 0);
+        report.check(empty.with_context(|| format!("after {}", self.settings)));
+    }
+
     /// Draws the heap as it is at this `moment`, if a map is due.
     fn map(&mut self, moment: &str, report: &mut Report) -> Result<()> {
         if let Some(file) = self.map.take() {
@@ -158,7 +199,7 @@ pub fn run(device: &Device, options: &Options, report: &mut Report) -> Result<()
     let map = options.map.as_ref();
     if let Some(workload) = options.workload {
         let settings = options.settings(device, Entry::of(workload));
-        return run_workload(&rig, settings, &allocators, map, report);
+        return run_workload(&rig, options, settings, &allocators, map, report);
     }
     for (title, workloads) in TABLES {
         report.text(title)?;
@@ -171,6 +212,7 @@ pub fn run(device: &Device, options: &Options, report: &mut Report) -> Result<()
             allocators.retain(|allocator| allocator.uses_our_heap() || !is_tight);
             run_workload(
                 &rig,
+                options,
                 options.settings(device, entry),
                 &allocators,
                 map,
@@ -184,6 +226,7 @@ pub fn run(device: &Device, options: &Options, report: &mut Report) -> Result<()
 /// Runs a workload on a new heap, which must be empty and sound afterwards.
 fn run_workload(
     rig: &Rig,
+    options: &Options,
     settings: Settings,
     allocators: &[Allocator],
     map: Option<&PictureFile>,
@@ -196,7 +239,12 @@ fn run_workload(
         Host => host::run(rig, settings.rounds, report),
         Fill | Sieve => ours_alone()?.refill(report),
         Holes | Crowded | Exhausted => ours_alone()?.used_heap(report),
-        Sweep => ours_alone()?.sweep(report),
+        History => ours_alone()?.history(report),
+        Aged => ours_alone()?.aged(report),
+        FirstNull => ours_alone()?.first_null(report),
+        Starved => ours_alone()?.starved(report),
+        Handover => handover::run(rig, settings.block, &options.handover, report),
+        Sweep => ours_alone()?.sweep(options.axis, report),
         Fixed | Mixed | Perm | Lane | Churn | Large | Scratch | List => {
             let mut bench = Bench::new(rig, settings, allocators, map)?;
             for &allocator in allocators {

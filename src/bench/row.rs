@@ -41,6 +41,11 @@ pub fn microseconds(time: Duration) -> f64 {
     rounded(time.as_secs_f64() * 1e6, 1)
 }
 
+/// `time` over `base`, if both were measured.
+pub fn ratio(time: Option<Duration>, base: Option<Duration>) -> Option<f64> {
+    Some(rounded(time?.div_duration_f64(base?), 2))
+}
+
 /// The columns that every workload has, then the `Extra` ones of its own.
 #[derive(Serialize)]
 pub struct Row<Extra> {

@@ -11,7 +11,7 @@ use super::tables::Entry;
 use crate::size::{self, GIB, MIB, SizeRange};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, ValueEnum)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Workload {
     /// Each thread allocates one block, and a second kernel frees them
     Fixed,
@@ -39,9 +39,19 @@ pub enum Workload {
     Crowded,
     /// Ask a full heap for more
     Exhausted,
+    /// Allocate after phases of other sizes that leave one block in 1,000, beside a new heap
+    History,
+    /// Replace a quarter of the blocks in each round, then find the largest block to be had
+    Aged,
+    /// Time the request that finds a large heap full
+    FirstNull,
+    /// Run churn beside one thread that keeps getting null, and without it
+    Starved,
+    /// Check that blocks pass cleanly between multiprocessors
+    Handover,
     /// Create a heap, beside the driver's plain allocation
     Create,
-    /// Double the size, the threads and the block in turn, and look for cliffs
+    /// Vary the size, the threads, the block and the fullness in turn, and look for cliffs
     Sweep,
     /// Host allocations, launches, copies and the write kernels, beside the driver's own calls
     Host,
@@ -60,7 +70,8 @@ impl Workload {
 
 impl fmt::Display for Workload {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
+        let name = self.to_possible_value().ok_or(fmt::Error)?;
+        f.write_str(name.get_name())
     }
 }
 
@@ -104,24 +115,31 @@ impl Settings {
 
         let workload = entry.workload;
         let size = match workload {
-            Fixed | Fill | Create | Sweep | Host => SizeRange::fixed(64),
+            Fixed | Fill | Create | Sweep | Host | Handover => SizeRange::fixed(64),
             Lane | Sieve | Holes | Crowded | Exhausted => SizeRange::fixed(256),
-            Mixed | Perm => SizeRange::MIXED,
-            Churn => SizeRange::SMALL,
+            Mixed | Perm | Aged => SizeRange::MIXED,
+            Churn | Starved => SizeRange::SMALL,
+            History => SizeRange::fixed(20_000),
+            FirstNull => SizeRange::fixed(4096),
             Large => SizeRange::LARGE,
             Scratch => SizeRange { min: 32, max: 1024 },
             List => SizeRange::fixed(NODE_SIZE),
         };
         let simulated = device.backend() == Backend::Cpu;
         let (usual_threads, heap) = match (simulated, workload) {
-            (false, Churn | Scratch | List) => (270_336, 8 * GIB),
+            (false, Churn | Scratch | List | Starved) => (270_336, 8 * GIB),
             (false, Large) => (32_768, 8 * GIB),
             (false, Fill) => (32_768, 2 * GIB),
             (false, Sieve) => (32_768, GIB),
+            (false, History) => (130_000, 8 * GIB),
+            (false, Aged) => (100_000, GIB),
+            (false, FirstNull) => (1 << 20, 60 * GIB),
             (false, _) => (1 << 20, 8 * GIB),
-            (true, Churn | Scratch | List) => (256, 64 * MIB),
+            (true, Churn | Scratch | List | Starved) => (256, 64 * MIB),
             (true, Large) => (128, 64 * MIB),
-            (true, Fill | Sieve | Holes | Crowded | Exhausted) => (1024, 4 * MIB),
+            (true, History) => (250, 16 * MIB),
+            (true, Aged) => (1000, 10 * MIB),
+            (true, Fill | Sieve | Holes | Crowded | Exhausted | FirstNull) => (1024, 4 * MIB),
             (true, Sweep) => (512, 64 * MIB),
             (true, _) => (4096, 64 * MIB),
         };
@@ -130,6 +148,7 @@ impl Settings {
         let needed = match workload {
             Fixed | Mixed | Perm | Churn | Scratch => 2 * threads as usize * size.max as usize,
             Large => 2 * threads as usize * size.mean() as usize,
+            History => 3 * threads as usize * size.max as usize,
             List => 2 * threads as usize * NODES as usize * NODE_STRIDE,
             _ => 0,
         };
@@ -144,9 +163,17 @@ impl Settings {
             }
             None => heap.max(needed),
         };
-        // The card must also hold the tables and CUDA's own heap.
-        let heap = heap.min(device.total_memory() / 3);
-        let rounds = if simulated { 2 } else { 7 };
+        // The card must also hold the tables and, for most workloads, a second heap.
+        let heap = heap.min(match workload {
+            FirstNull => device.total_memory() / 5 * 4,
+            _ => device.total_memory() / 3,
+        });
+        let rounds = match (simulated, workload) {
+            (false, Aged) => 200,
+            (false, _) => 7,
+            (true, Aged) => 20,
+            (true, _) => 2,
+        };
         Self {
             workload,
             size,

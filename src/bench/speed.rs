@@ -58,7 +58,7 @@ impl Bench<'_> {
             (Workload::Churn, Some(kernels)) => self.churn(kernels)?,
             (Workload::List, _) => self.list(allocator, threads, rounds)?,
             (Workload::Scratch, _) => self.scratch(allocator, threads, rounds)?,
-            _ => self.allocate_and_free(allocator, &[])?,
+            _ => self.allocate_and_free(allocator, [])?,
         };
         let ns_per_block = rounded(found.cost(), 4);
         report.row(&Row::new(
@@ -151,10 +151,10 @@ impl Bench<'_> {
     }
 
     /// Allocates and frees a block a thread, round after round, among the live `neighbours`.
-    pub fn allocate_and_free(
+    pub fn allocate_and_free<'a>(
         &self,
         allocator: Allocator,
-        neighbours: &[Blocks],
+        neighbours: impl IntoIterator<Item = &'a Blocks>,
     ) -> Result<Measurement> {
         let (rig, settings) = (self.rig, self.settings);
         let len = self.entries();
@@ -186,19 +186,34 @@ impl Bench<'_> {
         }
         // The exact check would flush the caches between rounds, so it sees only the last.
         if gives_memory {
-            found.tally += rig.overlaps(settings.heap, neighbours.iter().chain([&blocks]))?;
+            let mut tables = vec![&blocks];
+            for table in neighbours {
+                tables.push(table);
+            }
+            found.tally += rig.overlaps(settings.heap, tables)?;
         }
         Ok(found)
     }
 
-    fn churn_once(&self, kernel: Churn, threads: u32, seed: u32) -> Result<(Duration, Tally)> {
+    /// Times one launch of a churn kernel, which adds its faults to `out`.
+    pub fn time_churn(
+        &self,
+        kernel: Churn,
+        threads: u32,
+        seed: u32,
+        out: &mut Buffer<Tally>,
+    ) -> Result<Duration> {
         let (kernel, sizes) = (self.module.kernel(kernel)?, self.settings.size.draw(seed));
+        let (grid, arguments) = (self.grid(threads), (&self.heap, threads, sizes, out));
+        // SAFETY: the kernel touches only the tally and the blocks that it allocates.
+        let launch = || unsafe { kernel.launch(&self.rig.stream, grid, arguments) };
+        self.timer.time(launch)
+    }
+
+    pub fn churn_once(&self, kernel: Churn, threads: u32, seed: u32) -> Result<(Duration, Tally)> {
         let mut time = Duration::ZERO;
         let tally = self.rig.collect(|out| {
-            let (grid, arguments) = (self.grid(threads), (&self.heap, threads, sizes, out));
-            // SAFETY: the kernel touches only the tally and the blocks that it allocates.
-            let launch = || unsafe { kernel.launch(&self.rig.stream, grid, arguments) };
-            time = self.timer.time(launch)?;
+            time = self.time_churn(kernel, threads, seed, out)?;
             Ok(())
         })?;
         Ok((time, tally))

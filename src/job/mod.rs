@@ -135,7 +135,7 @@ fn mixed_sizes(rig: &Rig, shape: Shape) -> Result<()> {
         tally += rig.verify(&blocks, Stamps::EveryWord)?;
         ensure_served(tally)?;
         ensure_live(&heap, len.into())?;
-        rig.thin(&heap, &mut blocks, 100)?;
+        rig.thin(&heap, &mut blocks, 1000, 0)?;
     }
     ensure_live(&heap, 0)
 }

@@ -125,7 +125,7 @@ fn on_heap(rig: &Rig, shape: Shape, skipped: u64) -> Result<()> {
 
     ensure_live(&heap, shape.grid.into())?;
     // SAFETY: just allocated.
-    unsafe { rig.thin(&heap, &mut blocks, 100) }?;
+    unsafe { rig.thin(&heap, &mut blocks, 1000, 0) }?;
     ensure_live(&heap, 0)
 }
 

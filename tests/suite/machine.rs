@@ -1,16 +1,25 @@
-//! Thread ids, warp operations and barriers, and what the CPU back end adds to them.
+//! Thread ids, warp operations and barriers, what the allocator assumes of the hardware, and what
+//! the CPU back end adds.
 
-use anyhow::{Result, ensure};
+// What `slabheap bench handover` runs is tested from the same source.
+#[path = "../../src/bench/handover/trial.rs"]
+mod trial;
+
+use anyhow::{Context, Result, ensure};
 use slabheap::{Backend, Device, Error, Fault, Grid, Heap, Scheduling, Simulation, Space};
 use slabheap_device::Dim3;
+use slabheap_kernels::probe::division::{DIVIDENDS, check_division};
 use slabheap_kernels::probe::machine::{
     Sighting, count_calls, look_around, panic_in, recurse, wait_crosswise, wait_for,
 };
 
+use self::trial::{Route, Trial};
 use crate::{Case, KERNELS, skip};
 
 pub const CASES: &[Case] = cases![
     threads_see_their_ids_warps_and_barriers,
+    fast_division_is_exact,
+    blocks_pass_cleanly_between_multiprocessors,
     a_seed_chooses_the_interleaving,
     a_wait_inside_a_warp_is_a_deadlock_only_in_lockstep,
     deadlocks_and_panics_are_reported,
@@ -78,6 +87,46 @@ fn threads_see_their_ids_warps_and_barriers(device: &Device) -> Result<()> {
             assert_eq!((seen.leader, seen.arrived), (index - lane, block.volume()));
             assert_eq!(seen.active & (1 << lane | !lanes(&|_| true)), 1 << lane);
         }
+    }
+    Ok(())
+}
+
+fn fast_division_is_exact(device: &Device) -> Result<()> {
+    // Only NVIDIA divides in floating point. The largest divisor that the allocator passes is the
+    // granules of its largest class, 2^15, so this leaves it room.
+    const LARGEST: u32 = 1 << 18;
+    let (divisors, stride): (Vec<u32>, u32) = match device.backend() {
+        Backend::Cuda => ((1..=LARGEST).collect(), 1),
+        _ => ((1..100).chain([1 << 15, LARGEST]).collect(), 1009),
+    };
+    let len = divisors.len() as u32;
+    let divisors = device.buffer_from(Space::Device, &divisors)?;
+    let mut checked = device.buffer::<u64>(Space::Device, 1)?;
+    let mut wrong = device.buffer::<u64>(Space::Device, 1)?;
+    let kernel = device.load(&KERNELS)?.kernel(check_division)?;
+    let arguments = (&divisors, len, stride, &mut checked, &mut wrong);
+    let grid = Grid::covering(len.into(), 256);
+    // SAFETY: the length is the divisors', and the other two are words.
+    unsafe { kernel.launch(&device.default_stream(), grid, arguments) }?;
+
+    let wrong = wrong.to_vec()?[0];
+    ensure!(wrong == 0, "{} / {} is wrong", wrong as u32, wrong >> 32);
+    let expected = u64::from(len) * u64::from(DIVIDENDS.div_ceil(stride));
+    ensure_eq!(checked.to_vec()?, [expected]);
+    Ok(())
+}
+
+fn blocks_pass_cleanly_between_multiprocessors(device: &Device) -> Result<()> {
+    let module = device.load(&KERNELS)?;
+    let launches = if device.backend() == Backend::Cpu {
+        2
+    } else {
+        20
+    };
+    for route in Route::ALL {
+        let mut trial = Trial::new(&module, route, 64, false)?;
+        (0..launches).try_for_each(|_| trial.advance())?;
+        trial.verdict().with_context(|| format!("{route:?}"))?;
     }
     Ok(())
 }

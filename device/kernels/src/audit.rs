@@ -188,19 +188,21 @@ pub unsafe fn audit_claim(
     unsafe { survey(table, len, out, visit) }
 }
 
-/// Frees a random `percent` of the blocks and nulls their entries. Counts their number and bytes.
+/// Frees a random `per_mille` of the blocks, as `seed` decides, and nulls their entries. Counts
+/// their number and bytes.
 #[kernel]
 pub unsafe fn audit_thin(
     heap: Heap,
     table: *mut u64,
     len: u32,
     sizes: Sizes,
-    percent: u32,
+    per_mille: u32,
+    seed: u32,
     out: *mut Tally,
 ) {
     let visit = |index, address: u64, tally: &mut Tally| {
-        let random = mix(sizes.draw(index));
-        if address != 0 && below(random, 100) < percent {
+        let random = mix(sizes.draw(index) ^ mix(seed));
+        if address != 0 && below(random, 1000) < per_mille {
             tally.blocks += 1;
             tally.bytes += u64::from(sizes.of(index));
             // SAFETY: the block is live, and its entry is this thread's alone.

@@ -5,7 +5,9 @@ extern crate alloc;
 
 pub mod audit;
 pub mod bench;
+pub mod handover;
 pub mod once;
+mod outlined;
 pub mod probe;
 pub mod random;
 pub mod stress;

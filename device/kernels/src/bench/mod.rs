@@ -3,6 +3,7 @@
 mod allocator;
 pub mod list;
 pub mod scratch;
+pub mod starved;
 
 use slabheap_device::atomic::{Order, Word};
 use slabheap_device::{Heap, kernel, thread};
