@@ -1,6 +1,7 @@
 //! Slices, and the loops over them that the compiler unrolls and vectorises.
 
 use alloc::vec::Vec;
+use core::hint::black_box;
 
 use fastrand::Rng;
 
@@ -11,7 +12,7 @@ use crate::{Case, Trace};
 
 pub const CASES: &[&[Case]] = &[programs! { 64 =>
     rearranging::<u8>, rearranging::<[u16; 3]>, rearranging::<u64>, searching, reductions,
-    float_reductions, element_wise, adapters, ranges, matrices,
+    float_reductions, element_wise, adapters, ranges, matrices, substrings,
 }];
 
 fn numbers<T: Plain>(rng: &mut Rng) -> Vec<T> {
@@ -47,6 +48,21 @@ fn searching(rng: &mut Rng, trace: &mut Trace) {
         all.is_ascii(), all[..all.len() / 16].is_sorted(), all.split(|n| n % 8 == 0).count(),
         all.chunk_by(|a, b| a < b).map(<[u8]>::len).max(), all.windows(2).filter(|w| w[0] < w[1]).count(),
         rising.binary_search(&key), rising.partition_point(|&n| n < key), rising[1..].cmp(&rising),
+    }
+}
+
+/// Several paths meet at each result, and only some of them bring a pointer.
+fn substrings(rng: &mut Rng, trace: &mut Trace) {
+    type Part = fn(&str, usize) -> Option<&str>;
+    let parts: [Part; 4] = [
+        |text, at| text.get(at..),
+        |text, at| text.get(at + 2..),
+        |text, at| text.get(at / 2..at),
+        |text, at| Some(text.split_at_checked(at)?.1),
+    ];
+    for part in black_box(parts) {
+        let at = rng.usize(..12);
+        see!(trace, at, part("aΣ b語c", at));
     }
 }
 

@@ -119,7 +119,11 @@ impl Hasher for Digest {
 
     #[inline(never)]
     fn write(&mut self, bytes: &[u8]) {
-        bytes.iter().for_each(|&byte| self.write_u8(byte));
+        let (words, rest) = bytes.as_chunks();
+        words
+            .iter()
+            .for_each(|&word| self.write_u64(u64::from_le_bytes(word)));
+        rest.iter().for_each(|&byte| self.write_u8(byte));
     }
 
     fn write_u8(&mut self, value: u8) {

@@ -78,7 +78,7 @@ fn sort_each_way<T: Clone + Ord + Hash>(all: &[T], rng: &mut Rng, trace: &mut Tr
     unstable.sort_unstable();
     let (below, nth, above) = selected.select_nth_unstable(rng.usize(..all.len()));
     see! { trace,
-        stable.is_sorted(), digest(&stable), unstable == stable, digest(nth),
+        stable.is_sorted(), digest(&stable), digest(&unstable), digest(nth),
         below.iter().all(|n| n <= nth), above.iter().all(|n| n >= nth),
     }
 }

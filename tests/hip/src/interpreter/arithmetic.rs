@@ -51,6 +51,7 @@ pub fn operation(name: &str) -> Option<Operation> {
             "sub_u32" => a.wrapping_sub(b),
             "sub_u32 clamp" => a.saturating_sub(b),
             "subrev_u32" => b.wrapping_sub(a),
+            "subrev_u32 clamp" => b.saturating_sub(a),
             "add3_u32" => a.wrapping_add(b).wrapping_add(c),
             "xad_u32" => (a ^ b).wrapping_add(c),
             "add_lshl_u32" => a.wrapping_add(b).wrapping_shl(c),

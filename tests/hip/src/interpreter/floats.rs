@@ -44,7 +44,14 @@ pub trait Float:
     }
 
     fn quieted(self) -> Self {
-        Self::of(self.bits() | Self::QUIET)
+        Self::of(
+            self.bits()
+                | if self.is(FpCategory::Nan) {
+                    Self::QUIET
+                } else {
+                    0
+                },
+        )
     }
 
     /// Rounds once: a step before the last is inexact only if the result is 0 or infinite.
@@ -130,6 +137,14 @@ fn of_either_width<F: Float>(name: &str) -> Option<Operation> {
         "max" => max(a, b).bits(),
         "min3" => min(min(a, b), c).bits(),
         "max3" => max(max(a, b), c).bits(),
+        "maxmin" => min(max(a, b), c).bits(),
+        "minmax" => max(min(a, b), c).bits(),
+        "min_num" => min_num(a, b).bits(),
+        "max_num" => max_num(a, b).bits(),
+        "min3_num" => min_num(min_num(a, b), c).bits(),
+        "max3_num" => max_num(max_num(a, b), c).bits(),
+        "maxmin_num" => min_num(max_num(a, b), c).bits(),
+        "minmax_num" => max_num(min_num(a, b), c).bits(),
         "div_fixup" => super::division::fix_up(a, b, c).bits(),
         // Conversions to integers saturate and make 0 of NaN, as Rust's do.
         "cvt_u32" => (a.into() as u32).into(),
@@ -160,6 +175,15 @@ fn min<F: Float>(a: F, b: F) -> F {
 
 fn max<F: Float>(a: F, b: F) -> F {
     -min(-a, -b)
+}
+
+/// On RDNA 4 a signalling NaN loses too.
+fn min_num<F: Float>(a: F, b: F) -> F {
+    min(a.quieted(), b.quieted())
+}
+
+fn max_num<F: Float>(a: F, b: F) -> F {
+    -min_num(-a, -b)
 }
 
 /// Whether `value` is in one of the `classes`, which have a bit each.

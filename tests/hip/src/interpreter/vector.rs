@@ -110,6 +110,10 @@ pub fn decode(syntax: &Syntax) -> Option<Action> {
         "v_fmac_f32" => lanewise("fma_f32", [to, a, b, to]),
         "v_fmac_f64" => lanewise("fma_f64", [to, a, b, to]),
         "v_mac_f32" => lanewise("mad_f32", [to, a, b, to]),
+        // `neg_lo` says which sources are signed.
+        "v_dot4_i32_iu8" if syntax.negates[0][..2] == [true; 2] => {
+            lanewise("dot4_i32_i8", [to, a, b, c])
+        }
         "v_dot4c_i32_i8" => lanewise("dot4_i32_i8", [to, a, b, to]),
         _ => {
             let name =
