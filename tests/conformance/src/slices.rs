@@ -13,6 +13,7 @@ use crate::{Case, Trace};
 pub const CASES: &[&[Case]] = &[programs! { 64 =>
     rearranging::<u8>, rearranging::<[u16; 3]>, rearranging::<u64>, searching, reductions,
     float_reductions, element_wise, adapters, ranges, matrices, substrings,
+    optional_fields,
 }];
 
 fn numbers<T: Plain>(rng: &mut Rng) -> Vec<T> {
@@ -64,6 +65,22 @@ fn substrings(rng: &mut Rng, trace: &mut Trace) {
         let at = rng.usize(..12);
         see!(trace, at, part("aΣ b語c", at));
     }
+}
+
+/// The result's address costs nothing to compute, which invites AMD's back end to compute it early.
+fn optional_fields(rng: &mut Rng, trace: &mut Trace) {
+    fn tail<'a>(all: &'a [u8; 8], at: usize, len: usize, is_set: &bool) -> Option<&'a [u8]> {
+        let is_valid = at == 0
+            || if at >= len {
+                at == len
+            } else {
+                *black_box(is_set)
+            };
+        is_valid.then(|| &all[2..][..black_box(len) % 4])
+    }
+    let (all, is_set) = (random(rng), rng.bool());
+    let tail = black_box(tail as for<'a> fn(&'a _, _, _, &_) -> Option<&'a _>);
+    see!(trace, tail(&all, rng.usize(..4), rng.usize(..4), &is_set));
 }
 
 fn reductions(rng: &mut Rng, trace: &mut Trace) {
