@@ -1,6 +1,7 @@
 //! From rustc's bitcode to PTX.
 
 mod atomics;
+mod narrow;
 mod signs;
 mod statics;
 
@@ -59,5 +60,5 @@ pub fn ptx(bitcode: &Bitcode) -> Result<Vec<u8>> {
         &[&BACK_END_OPTIONS[..], &options].concat(),
         &module.to_bitcode()?,
     )?;
-    Ok(statics::mend(&String::from_utf8_lossy(&ptx))?.into())
+    Ok(narrow::mend(&statics::mend(&String::from_utf8_lossy(&ptx))?).into())
 }
