@@ -6,11 +6,11 @@
 mod trial;
 
 use anyhow::{Context, Result, ensure};
-use slabheap::{Backend, Device, Error, Fault, Grid, Heap, Scheduling, Simulation, Space};
+use slabheap::{Backend, Device, Error, Fault, Grid, Scheduling, Simulation, Space};
 use slabheap_device::Dim3;
 use slabheap_kernels::probe::division::{DIVIDENDS, check_division};
 use slabheap_kernels::probe::machine::{
-    Sighting, count_calls, look_around, panic_in, recurse, wait_crosswise, wait_for,
+    Sighting, count_calls, look_around, panic_in, wait_crosswise, wait_for,
 };
 
 use self::trial::{Route, Trial};
@@ -24,8 +24,6 @@ pub const CASES: &[Case] = cases![
     a_wait_inside_a_warp_is_a_deadlock_only_in_lockstep,
     deadlocks_and_panics_are_reported,
     each_load_has_its_own_statics,
-    an_overflow_ends_its_thread_and_those_that_wait_for_it,
-    an_overflow_in_the_allocator_leaves_the_heap_sound,
 ];
 
 fn sightings(device: &Device, grid: Dim3, block: Dim3) -> Result<Vec<Sighting>> {
@@ -239,84 +237,5 @@ fn each_load_has_its_own_statics(device: &Device) -> Result<()> {
     ensure_eq!([call(&first)?, call(&first)?, call(&second)?], [1, 2, 1]);
     drop(first);
     ensure_eq!([call(&device.load(&KERNELS)?)?, call(&second)?], [1, 2]);
-    Ok(())
-}
-
-/// Each level takes over 512 bytes, so this many overflow the CPU back end's default stack.
-const DEEP: u64 = 1000;
-
-/// Runs `recurse` in blocks of 128, and gives its outcome and which threads got to the end.
-fn recursion(
-    device: &Device,
-    heap: &Heap,
-    depths: &[u64],
-    size: u64,
-    has_barrier: bool,
-) -> Result<(slabheap::Result<()>, Vec<bool>)> {
-    let (module, stream) = (device.load(&KERNELS)?, device.default_stream());
-    let mut entries = device.buffer_from(Space::Device, depths)?;
-    let grid = Grid::new(depths.len() as u32 / 128, 128);
-    let arguments = (heap, &mut entries, size, u32::from(has_barrier));
-    // SAFETY: there is an entry for each thread.
-    let launched = unsafe { module.kernel(recurse)?.launch(&stream, grid, arguments) };
-    let outcome = launched.and_then(|()| stream.synchronize());
-    let is_done = |(entry, depth): (u64, &u64)| entry == 2 * depth;
-    Ok((
-        outcome,
-        entries
-            .to_vec()?
-            .into_iter()
-            .zip(depths)
-            .map(is_done)
-            .collect(),
-    ))
-}
-
-fn an_overflow_ends_its_thread_and_those_that_wait_for_it(device: &Device) -> Result<()> {
-    if device.backend() != Backend::Cpu {
-        return skip("it measures the CPU back end's stack");
-    }
-    let (heap, mut depths) = (device.heap(1 << 20)?, [3; 384]);
-    depths[128 + 7] = DEEP;
-    for (has_barrier, ended) in [(true, 128), (false, device.warp_width() as usize)] {
-        let (outcome, done) = recursion(device, &heap, &depths, 0, has_barrier)?;
-        let message = outcome.unwrap_err().to_string();
-        let parts = [
-            "thread 7 of block 1",
-            "overflowed its stack",
-            "`Device::set_stack_size`",
-        ];
-        ensure!(parts.iter().all(|part| message.contains(part)), message);
-        ensure_eq!(
-            done,
-            Vec::from_iter((0..384).map(|thread| !(128..128 + ended).contains(&thread)))
-        );
-    }
-    device.set_stack_size(1 << 20)?;
-    let (outcome, done) = recursion(device, &heap, &depths, 0, true)?;
-    outcome?;
-    ensure_eq!(done, [true; 384]);
-    ensure_refused!(device.set_stack_size(usize::MAX), Error::Unsupported(_));
-    Ok(())
-}
-
-fn an_overflow_in_the_allocator_leaves_the_heap_sound(device: &Device) -> Result<()> {
-    if device.backend() != Backend::Cpu {
-        return skip("it measures the CPU back end's stack");
-    }
-    let depths = Vec::from_iter((0..128).map(|thread| if thread % 16 == 0 { DEEP } else { 20 }));
-    // Each size of stack ends at another point of the allocator's frames. The largest blocks run
-    // out of memory, which takes its deepest paths.
-    for (pages, size) in (64..88).zip([16, 400, 3000].into_iter().cycle()) {
-        device.set_stack_size(pages << 12)?;
-        let heap = device.heap(8 << 20)?;
-        let (outcome, _) = recursion(device, &heap, &depths, size, true)?;
-        ensure_refused!(outcome, Error::Simulation(Fault::StackOverflow { .. }));
-        heap.check()?;
-        let leaked = heap.stats()?.live_blocks;
-        recursion(device, &heap, &[5; 128], size, true)?.0?;
-        heap.check()?;
-        ensure_eq!(heap.stats()?.live_blocks, leaked);
-    }
     Ok(())
 }

@@ -87,20 +87,6 @@ pub enum Fault {
     /// A thread has no stack.
     #[error("no memory for a simulated thread's stack: {0}")]
     Stack(#[source] std::io::Error),
-    /// A thread ran out of stack. It was ended outside the allocator, as were those that would have
-    /// waited for it at a barrier or in a warp operation. The others ran to their ends.
-    #[error(
-        "thread {thread} of block {block} overflowed its stack of {bytes} bytes: recurse less, or \
-         raise the limit with `Device::set_stack_size`"
-    )]
-    StackOverflow {
-        /// The block's flat index.
-        block: u64,
-        /// The flat index in the block of the first thread to overflow.
-        thread: u32,
-        /// The size of each thread's stack.
-        bytes: usize,
-    },
     /// No thread can get any further.
     #[error("deadlock: {waits} (replay with seed {seed})")]
     Deadlock {

@@ -6,13 +6,20 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use libloading::Library;
+use slabheap_device::descriptor::{BODY_PREFIX, OVERFLOW_SYMBOL};
 use slabheap_device::machine::Machine;
 
 use super::Fault;
 use super::thread::MACHINE;
 
-/// A kernel. It takes the address of each argument.
-pub(crate) type Entry = unsafe extern "C" fn(*const *const c_void);
+/// A kernel.
+#[derive(Clone, Copy)]
+pub(crate) struct Entry {
+    /// Takes the address of each argument.
+    pub body: unsafe extern "C" fn(*const *const c_void),
+    /// Fails the calling thread, given the size of the stack that it has overflowed.
+    pub on_overflow: extern "C" fn(u32),
+}
 
 /// Each has its own file, so that it has its own statics, as a GPU module does.
 #[derive(Debug)]
@@ -49,12 +56,14 @@ impl Program {
 
     /// The result is valid while `self` lives.
     pub fn entry(&self, kernel: &str) -> Result<Entry, Fault> {
-        // SAFETY: `#[kernel]` gives every export with this prefix this type.
-        let symbol = unsafe {
-            self.library
-                .get::<Entry>(format!("slabheap_kernel_{kernel}"))
+        // SAFETY: `#[kernel]` and the device crate give these exports these types.
+        let find = || unsafe {
+            Ok(Entry {
+                body: *self.library.get([BODY_PREFIX, kernel].concat())?,
+                on_overflow: *self.library.get(OVERFLOW_SYMBOL)?,
+            })
         };
-        symbol.map(|entry| *entry).map_err(|error| unusable(&error))
+        find().map_err(|error: libloading::Error| unusable(&error))
     }
 }
 

@@ -34,8 +34,6 @@ struct Launch<'a> {
     shape: Dim3,
     simulation: &'a Simulation,
     stack_size: StackSize,
-    /// The first. It waits for the other threads, which may be inside the allocator.
-    overflow: Option<Fault>,
     rng: Rng,
     clock: u64,
     fruitless_pauses: u32,
@@ -55,21 +53,18 @@ pub(crate) unsafe fn run(
 ) -> Result<(), Fault> {
     trap::prepare().map_err(Fault::Stack)?;
     let rng = Rng::with_seed(simulation.seed ^ grid.volume() << 32 ^ block.volume() << 20);
-    let mut launch = Launch {
+    Launch {
         entry,
         params,
         grid,
         shape: block,
         simulation,
         stack_size,
-        overflow: None,
         rng,
         clock: 0,
         fruitless_pauses: 0,
-    };
-    let outcome = launch.run();
-    // A deadlock may be the mere consequence of an overflow.
-    launch.overflow.map_or(outcome, Err)
+    }
+    .run()
 }
 
 fn position(flat: u64, extent: Dim3) -> Dim3 {
@@ -82,7 +77,7 @@ fn position(flat: u64, extent: Dim3) -> Dim3 {
 }
 
 impl Launch<'_> {
-    fn run(&mut self) -> Result<(), Fault> {
+    fn run(mut self) -> Result<(), Fault> {
         let seats = (self
             .simulation
             .multiprocessors
@@ -184,17 +179,16 @@ impl Launch<'_> {
             accesses,
             wrote: Cell::new(false),
         };
+        let (Entry { body, on_overflow }, params) = (self.entry, self.params);
         let thread = match &mut lane.thread {
             Some(thread) => thread,
             // SAFETY: the contract of `run`.
-            none => none.insert(unsafe { Thread::new(self.entry, self.params, self.stack_size) }?),
+            none => none.insert(Thread::new(self.stack_size, move || unsafe {
+                body(params)
+            })?),
         };
-        let stop = match warp.aborted >> number & 1 {
-            0 => thread.resume(&turn, lane.reply),
-            _ => Stop::Ended,
-        };
-        let index_in_block = || warp_index as u32 * turn.place.warp_width + turn.place.lane;
-        if turn.wrote.get() || matches!(stop, Stop::Ended | Stop::Overflowed) {
+        let stop = thread.resume(&turn, lane.reply);
+        if turn.wrote.get() || matches!(stop, Stop::Ended) {
             self.fruitless_pauses = 0;
         }
 
@@ -219,12 +213,10 @@ impl Launch<'_> {
                 block.running -= 1;
             }
             Stop::Overflowed => {
-                warp.aborted |= 1 << number;
-                self.overflow.get_or_insert(Fault::StackOverflow {
-                    block: block.index,
-                    thread: index_in_block(),
-                    bytes: self.stack_size.bytes(),
-                });
+                // It fails as on a GPU, from the start of a new stack.
+                let bytes = self.stack_size.bytes() as u32;
+                let failing = Thread::new(self.stack_size, move || on_overflow(bytes))?;
+                warp.lanes[number].thread = Some(failing);
             }
             Stop::Ended => {
                 outcome = warp.end(number);
@@ -233,11 +225,7 @@ impl Launch<'_> {
         }
         if block.running == 0 {
             let value = std::mem::take(&mut block.barrier_value);
-            let is_broken = block.warps.iter().any(|warp| warp.aborted != 0);
             for warp in &mut block.warps {
-                if is_broken {
-                    warp.aborted |= warp.at_barrier;
-                }
                 block.running += warp.at_barrier.count_ones();
                 warp.pass_barrier(value);
             }
@@ -245,7 +233,7 @@ impl Launch<'_> {
         outcome.map(|()| goes_on).map_err(|message| Fault::Thread {
             message,
             block: block.index,
-            thread: index_in_block(),
+            thread: warp_index as u32 * turn.place.warp_width + turn.place.lane,
             seed: self.simulation.seed,
         })
     }

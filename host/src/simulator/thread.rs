@@ -1,7 +1,6 @@
 //! A simulated thread, and the calls by which its device code reaches the scheduler.
 
 use std::cell::Cell;
-use std::ffi::c_void;
 use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -10,7 +9,7 @@ use slabheap_device::atomic::Order;
 use slabheap_device::machine::{Access, Collective, Machine, Place};
 
 use super::stack::Limits;
-use super::{Entry, Fault, StackSize, trap};
+use super::{Fault, StackSize, trap};
 
 /// Why a thread stopped running.
 #[derive(Clone, Copy)]
@@ -54,21 +53,15 @@ pub(super) struct Thread {
 }
 
 impl Thread {
-    /// # Safety
-    /// `entry` may be called with `params` for as long as the thread is resumed.
-    pub unsafe fn new(
-        entry: Entry,
-        params: *const *const c_void,
-        stack_size: StackSize,
-    ) -> Result<Self, Fault> {
+    /// A thread that will run `code`, which owns nothing.
+    pub fn new(stack_size: StackSize, code: impl FnOnce() + Copy + 'static) -> Result<Self, Fault> {
         let stack = stack_size.take()?;
         Ok(Self {
             limits: Limits::of(&stack),
             stack_size,
             coroutine: Some(Coroutine::with_stack(stack, move |yielder, _| {
                 YIELDER.set(yielder);
-                // SAFETY: the caller's contract.
-                unsafe { entry(params) };
+                code();
                 Stop::Ended
             })),
         })

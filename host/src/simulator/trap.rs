@@ -192,21 +192,19 @@ mod tests {
     use std::process::{Command, ExitStatus};
 
     use super::*;
-    use crate::simulator::{self, Entry, Fault, Simulation, StackSize};
+    use crate::simulator::{self, Entry, Simulation, StackSize};
 
-    fn launch(entry: Entry) -> Result<(), Fault> {
-        let (one, simulation) = (1.into(), Simulation::default());
-        // SAFETY: these kernels have no parameters.
-        unsafe {
-            simulator::run(
-                entry,
-                ptr::null(),
-                one,
-                one,
-                &simulation,
-                StackSize::DEFAULT,
-            )
+    /// Runs a thread, and gives the size of the stack that it overflowed, or 0.
+    fn launch(body: extern "C" fn(*const *const c_void)) -> u32 {
+        thread_local!(static OVERFLOWED: Cell<u32> = const { Cell::new(0) });
+        extern "C" fn on_overflow(bytes: u32) {
+            OVERFLOWED.set(bytes);
         }
+        let (entry, one) = (Entry { body, on_overflow }, 1.into());
+        let (simulation, stack_size) = (Simulation::default(), StackSize::DEFAULT);
+        // SAFETY: these kernels have no parameters.
+        unsafe { simulator::run(entry, ptr::null(), one, one, &simulation, stack_size) }.unwrap();
+        OVERFLOWED.take()
     }
 
     extern "C" fn recurse(parameters: *const *const c_void) {
@@ -226,7 +224,7 @@ mod tests {
         // SAFETY: disabling names no memory.
         unsafe { libc::sigaltstack(&SignalStack::DISABLED, ptr::null_mut()) };
         for _ in 0..2 {
-            assert!(matches!(launch(recurse), Err(Fault::StackOverflow { .. })));
+            assert_eq!(launch(recurse), 256 << 10);
         }
     }
 
@@ -247,7 +245,7 @@ mod tests {
                     _ => {}
                 }
             }
-            assert!(matches!(launch(recurse), Err(Fault::StackOverflow { .. })));
+            assert_eq!(launch(recurse), 256 << 10);
             panic!("the fault was swallowed: {:?}", launch(scribble));
         }
         let status_with = |previous| -> ExitStatus {

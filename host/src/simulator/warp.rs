@@ -52,8 +52,6 @@ pub(super) struct Warp {
     /// Waiting in a collective.
     pub joined: u64,
     pub at_barrier: u64,
-    /// Those that overflowed their stacks, or waited for one that did. They end when next they run.
-    pub aborted: u64,
     /// The lanes that last acted together. In lockstep they go on before any others.
     path: u64,
 }
@@ -68,7 +66,6 @@ impl Warp {
             gathering: 0,
             joined: 0,
             at_barrier: 0,
-            aborted: 0,
             path: all,
         }
     }
@@ -182,9 +179,6 @@ impl Warp {
                     }
                 }
             };
-        }
-        if mask & self.aborted != 0 {
-            self.aborted |= group;
         }
         self.joined &= !group;
         self.wake(group);

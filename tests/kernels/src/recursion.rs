@@ -1,6 +1,7 @@
 //! Kernels that go as deep as they are told to.
 
 use alloc::boxed::Box;
+use alloc::vec::Vec;
 use core::hint::black_box;
 
 use slabheap_device::{kernel, thread};
@@ -33,4 +34,27 @@ pub unsafe fn descend(depth: u32, out: *mut u32) {
     }
     // SAFETY: the caller's contract.
     unsafe { *out = level(depth) };
+}
+
+/// Every 16th thread recurses for `depth` levels, and keeps a block of `size` bytes at each.
+#[kernel]
+pub fn allocate_on_the_way(depth: u32, size: usize) {
+    fn level(left: u32, size: usize) {
+        let (mut locals, mut block) = ([left; 128], Vec::<u8>::new());
+        // A full heap takes the allocator's deepest paths.
+        let _ = block.try_reserve_exact(size);
+        if left != 0 {
+            level(left - 1, size);
+        }
+        black_box((&mut locals, &mut block));
+    }
+    level(
+        if thread::index().is_multiple_of(16) {
+            depth
+        } else {
+            2
+        },
+        size,
+    );
+    thread::sync_threads();
 }

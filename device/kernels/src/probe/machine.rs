@@ -1,10 +1,8 @@
 //! Thread ids, warp operations, barriers, and ways to get stuck.
 
-use core::hint::black_box;
-
 use bytemuck::{Pod, Zeroable};
 use slabheap_device::atomic::{Order, Word};
-use slabheap_device::{Dim3, Heap, Warp, kernel, thread};
+use slabheap_device::{Dim3, Warp, kernel, thread};
 
 /// What one thread saw.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
@@ -92,40 +90,5 @@ pub unsafe fn count_calls(count: *mut u32) {
     unsafe {
         CALLS += 1;
         *count = CALLS;
-    }
-}
-
-/// Recurses `depth` times, with a block of `size` bytes at each level unless that is 0.
-#[inline(never)]
-fn levels(heap: &Heap, depth: u64, size: u64) -> u64 {
-    if depth == 0 {
-        return 0;
-    }
-    let frame = [depth; 64];
-    let block = if size == 0 {
-        0
-    } else {
-        super::malloc(heap, size, 16)
-    };
-    let below = levels(heap, black_box(&frame)[0] - 1, size);
-    // SAFETY: it is null or ours.
-    unsafe { super::free(heap, block) };
-    below + 1
-}
-
-/// Each thread recurses as deep as its entry of `depths` says. After a barrier, or else a warp
-/// operation, it adds the levels that it counted to that entry.
-#[kernel]
-pub unsafe fn recurse(heap: Heap, depths: *mut u64, size: u64, has_barrier: u32) {
-    // SAFETY: the launch passes an entry for each thread, and all make the same calls.
-    unsafe {
-        let depth = depths.add(thread::index() as usize);
-        let counted = levels(&heap, *depth, size);
-        if has_barrier != 0 {
-            thread::sync_threads();
-        } else {
-            Warp::all().sync();
-        }
-        *depth += counted;
     }
 }

@@ -1,7 +1,7 @@
 //! Recursion works, or is an error that leaves the device usable.
 
-use slabheap::{Backend, Cause, Space};
-use slabheap_test_kernels::recursion::{descend, drop_a_list};
+use slabheap::{Backend, Cause, Device, Error, Result, Simulation, Space};
+use slabheap_test_kernels::recursion::{allocate_on_the_way, descend, drop_a_list};
 
 use crate::panics::failure;
 use crate::{alone_on_each_device, on_each_device, run};
@@ -59,4 +59,32 @@ fn a_loaded_module_follows_the_limit() {
         assert_eq!(limit_met(depth), None);
         device.set_stack_size(usual)
     });
+}
+
+/// A GPU checks before it calls the allocator. The CPU back end finds out by a guard page.
+#[test]
+fn a_simulated_overflow_leaves_the_heap_sound() -> Result<()> {
+    let device = Device::simulated(Simulation::default());
+    let image = slabheap_test::image(slabheap_test::kernels!(), &device);
+    // Each size of stack ends at another point of the allocator's frames.
+    for (pages, size) in (64..88).zip([16_usize, 400, 3000].into_iter().cycle()) {
+        device.set_stack_size(pages << 12)?;
+        let heap = device.heap(8 << 20)?;
+        let module = heap.load(&image)?;
+        let failure = failure(run(&module, allocate_on_the_way, (1, 128), (1000, size)));
+        assert!(
+            matches!(failure.cause, Cause::StackOverflow { .. }),
+            "{failure}"
+        );
+        heap.check()?;
+        let leaked = heap.stats()?.live_blocks;
+        run(&module, allocate_on_the_way, (1, 128), (5, size))?;
+        heap.check()?;
+        assert_eq!(heap.stats()?.live_blocks, leaked);
+    }
+    assert!(matches!(
+        device.set_stack_size(usize::MAX),
+        Err(Error::Unsupported(_))
+    ));
+    Ok(())
 }
