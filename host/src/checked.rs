@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use slabheap_device::checked::{Finding, Header, Ledger, MisuseKind, Origin};
 
 use crate::heap::Snapshot;
-use crate::{Buffer, Device, Error, Heap, Image, Misuse, Module, Result, Site, Space};
+use crate::{Block, Buffer, Device, Error, Heap, Image, Misuse, Module, Result, Site, Space};
 
 /// A [`Heap`] whose collections have guard bytes, poison and delayed reuse.
 ///
@@ -71,11 +71,9 @@ impl CheckedHeap {
     fn audit(&self, snapshot: &Snapshot, counts: impl Fn(MisuseKind) -> bool) -> Result<()> {
         snapshot.check()?;
         let mut found = Vec::new();
-        for block in snapshot.live_blocks()? {
-            // SAFETY: of a block with a header, only the checker's marks are looked at.
-            let words = unsafe { snapshot.contents(block) }?;
-            let finding = match Header::of(&words) {
-                Some(header) => (header.damage(&words))
+        let examine = |block: Block, words: &[u64]| {
+            let finding = match Header::of(words) {
+                Some(header) => (header.damage(words))
                     .or(header.is_live().then_some(MisuseKind::Leak))
                     .map(|kind| header.finding(kind, block.address)),
                 None => Some(Finding {
@@ -89,7 +87,9 @@ impl CheckedHeap {
             };
             let misuse = finding.and_then(|finding| self.checks.describe(finding));
             found.extend(misuse.filter(|misuse| counts(misuse.kind)));
-        }
+        };
+        // SAFETY: of a block with a header, only the checker's marks are looked at.
+        unsafe { snapshot.visit_blocks(&snapshot.live_blocks()?, examine) }?;
         // Damage comes before leaks, since the message shows only the first few.
         found.sort_by_key(|misuse| misuse.kind == MisuseKind::Leak);
         match found[..] {

@@ -12,6 +12,8 @@ pub(super) const BAD_FREES: Range<Offset> = control::BAD_FREES..control::FIRST_B
 
 /// Rows are nearly all of the metadata, so they are copied this many pages at a time, on demand.
 const PAGES_PER_COPY: u32 = 4096;
+/// Blocks that start within one stretch of this length are copied together.
+const BYTES_PER_COPY: u64 = 1 << 20;
 
 pub(crate) struct Snapshot<'a> {
     heap: &'a Heap,
@@ -70,13 +72,31 @@ impl<'a> Snapshot<'a> {
         self.held.read(self.heap.bytes_of(words))
     }
 
-    /// Copies out a live block.
+    /// Visits each of `blocks`, which are in order of address, with a copy of its words. Neighbours
+    /// are copied together, since each copy waits for the device.
     ///
     /// # Safety
     /// Only the words that a kernel has written are looked at.
-    pub unsafe fn contents(&self, block: Block) -> Result<Vec<u64>> {
-        let start = (block.address - self.heap.memory.address()) as usize;
-        self.held.read(start..start + block.size as usize)
+    pub unsafe fn visit_blocks(
+        &self,
+        blocks: &[Block],
+        mut visit: impl FnMut(Block, &[u64]),
+    ) -> Result<()> {
+        let offset = |address: u64| (address - self.heap.memory.address()) as usize;
+        let bytes = |block: &Block| offset(block.address)..offset(block.address + block.size);
+        for near in blocks.chunk_by(|a, b| a.address / BYTES_PER_COPY == b.address / BYTES_PER_COPY)
+        {
+            let start = bytes(&near[0]).start;
+            let words: Vec<u64> = self.held.read(start..bytes(&near[near.len() - 1]).end)?;
+            for block in near {
+                let first = (bytes(block).start - start) / size_of::<u64>();
+                visit(
+                    *block,
+                    &words[first..][..block.size as usize / size_of::<u64>()],
+                );
+            }
+        }
+        Ok(())
     }
 
     pub fn word(&self, offset: Offset) -> u64 {
