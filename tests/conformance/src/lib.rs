@@ -104,6 +104,7 @@ groups! {
     LIBRARIES;
     sorts: libraries::sorts::CASES,
     collections: libraries::collections::CASES,
-    text: libraries::text::CASES,
+    strings: libraries::strings::CASES,
+    formats: libraries::formats::CASES,
     crates: libraries::crates::CASES,
 }

@@ -10,7 +10,7 @@ use glam::{Mat4, Quat, Vec3};
 use sha2::{Digest, Sha256, Sha512};
 use smallvec::SmallVec;
 
-use super::text::sentence;
+use super::strings::sentence;
 use crate::draw::{bytes, random};
 use crate::value::digest;
 use crate::{Case, Trace};

@@ -2,5 +2,6 @@
 
 pub mod collections;
 pub mod crates;
+pub mod formats;
 pub mod sorts;
-pub mod text;
+pub mod strings;

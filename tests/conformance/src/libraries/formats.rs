@@ -1,4 +1,4 @@
-//! Strings, formatting and parsing.
+//! Formatting and parsing.
 
 use alloc::collections::BTreeMap;
 use alloc::format;
@@ -9,7 +9,7 @@ use core::time::Duration;
 
 use fastrand::Rng;
 
-use crate::draw::{bytes, pick};
+use crate::draw::pick;
 use crate::{Case, Plan, Trace};
 
 /// As `operations!`, with fewer operands, since these take long.
@@ -38,19 +38,11 @@ macro_rules! cases {
             format!("{:?}", Duration::new((a >> 96) as u64, a as u32)),
             Ipv6Addr::from(a).to_string().parse().ok().map(Ipv6Addr::to_bits),
         },
-        programs! { 64 => decimals, searching, editing, encodings, nested_debug },
+        programs! { 64 => decimals, nested_debug },
     ]};
 }
 
 pub const CASES: &[&[Case]] = cases!(i8 u32 i64 u128 i128; f32 f64);
-
-/// Of characters whose properties no release of Unicode changes.
-pub fn sentence(rng: &mut Rng) -> String {
-    const PIECES: [&str; 14] = [
-        "a", "ab", "aab", "Z", " ", " ", "\n", "7", "é", "ß", "Σ", "\u{3000}", "語", "🦀",
-    ];
-    (0..rng.usize(..40)).map(|_| *pick(rng, &PIECES)).collect()
-}
 
 /// Long decimals, and those half way between two floats, take the parser's slow path.
 fn decimals(rng: &mut Rng, trace: &mut Trace) {
@@ -71,44 +63,6 @@ fn decimals(rng: &mut Rng, trace: &mut Trace) {
             text.parse::<f64>().ok(),
             text.parse::<f32>().ok()
         );
-    }
-}
-
-fn searching(rng: &mut Rng, trace: &mut Trace) {
-    let (text, needle) = (
-        sentence(rng),
-        *pick(rng, &["ab", "aa", "b a", "語", "", "aabaab"]),
-    );
-    see! { trace,
-        text, text.find(needle), text.rfind(needle), text.contains(needle), text.find('🦀'),
-        text.rfind(char::is_uppercase), text.matches(needle).count(), text.split_once(needle),
-        text.trim(), text.lines().last(), text.split_whitespace().nth(2), text.chars().count(),
-        text.get(3..9), text.char_indices().nth_back(4), text.cmp(&sentence(rng)),
-    }
-}
-
-fn editing(rng: &mut Rng, trace: &mut Trace) {
-    let mut text = sentence(rng);
-    see! { trace,
-        text.to_uppercase(), text.to_lowercase(), text.replace("ab", "→"),
-        text.chars().rev().collect::<String>(), text.split(' ').collect::<Vec<_>>().join("--"),
-        format!("{text:?} {text:>12.5}|"), text.escape_default().to_string(),
-    }
-    let at = text.floor_char_boundary(rng.usize(..60));
-    text.insert(at, rng.char(..));
-    text.retain(|c| c != 'a');
-    see!(trace, text.pop(), text);
-}
-
-fn encodings(rng: &mut Rng, trace: &mut Trace) {
-    let text = sentence(rng);
-    let mut damaged = text.clone().into_bytes();
-    let at = rng.usize(..=damaged.len());
-    damaged.splice(at..at, bytes(rng, 2));
-    let wide: Vec<u16> = text.encode_utf16().collect();
-    see! { trace,
-        str::from_utf8(&damaged).map_err(|error| (error.valid_up_to(), error.error_len())),
-        *String::from_utf8_lossy(&damaged), wide, String::from_utf16_lossy(&wide[wide.len() / 2..]),
     }
 }
 
