@@ -12,6 +12,7 @@ pub fn compile(bitcode: &Bitcode, mut module: Module, processor: &str) -> Result
         divide_by_minus_one(it).or_else(|| quiet_operands(it))
     })?;
 
+    let is_rdna = !processor.starts_with("gfx9");
     let processor = format!("-mcpu={processor}");
     let llc = |stage: &[&str], module: &Module| {
         // Our host sets the stack's limit. Any other gets enough for plain messages.
@@ -27,7 +28,10 @@ pub fn compile(bitcode: &Bitcode, mut module: Module, processor: &str) -> Result
     let halfway = llc(&["--stop-before=structurizecfg"], &module)?;
     let halfway = String::from_utf8_lossy(&halfway);
     let halfway = halfway.trim_start_matches("--- |").split("\n...\n").next();
-    let module = Module::parse(bitcode.toolchain, halfway.unwrap_or_default().as_bytes())?;
+    let mut module = Module::parse(bitcode.toolchain, halfway.unwrap_or_default().as_bytes())?;
+    if is_rdna {
+        rewrite(&mut module, hide_frame_index)?;
+    }
     module.functions().for_each(keep_from_hoisting);
     llc(
         &["--start-before=structurizecfg", "--filetype=obj"],
@@ -62,6 +66,20 @@ fn quiet_operands(call: Value) -> Option<Snippet> {
          ret {float} %result"
     );
     Some(body.into())
+}
+
+/// On RDNA, adding a local's place to a negative offset is split in two, and loses the carry.
+fn hide_frame_index(cast: Value) -> Option<Snippet> {
+    let is_cast = |it: Value| it.name().starts_with("llvm.amdgcn.addrspacecast.nonnull");
+    let is_sum = |it: Value| matches!(it.opcode(), Opcode::GetElementPtr | Opcode::PtrToInt);
+    let is_affected = (cast.opcode() == Opcode::AddrSpaceCast
+        || cast.called_function().is_some_and(is_cast))
+        && cast.arguments()[0].opcode() == Opcode::Alloca
+        && cast.users().any(is_sum);
+    let body = r#"%hidden = call ptr addrspace(5) asm "", "=s,0"(ptr addrspace(5) %a0) memory(none) nounwind
+                  %flat = call ptr @llvm.amdgcn.addrspacecast.nonnull.p0.p5(ptr addrspace(5) %hidden)
+                  ret ptr %flat"#;
+    is_affected.then(|| body.to_owned().into())
 }
 
 /// The structurizer hoists a phi's cheap operand out of the block that it comes from, and gives the

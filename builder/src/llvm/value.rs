@@ -48,9 +48,9 @@ numbers! {
     /// What an instruction does.
     Opcode {
         Return = 1, Unreachable = 7, FAdd = 9, FSub = 11, FMul = 13, SDiv = 15, FDiv = 16, FRem = 19,
-        Alloca = 26, Load = 27, Store = 28, FpToUi = 33, FpToSi = 34, UiToFp = 35, SiToFp = 36,
-        FpTrunc = 37, FpExt = 38, FCmp = 43, Phi = 44, Call = 45, Fence = 55, CmpXchg = 56, AtomicRmw = 57,
-        FNeg = 66,
+        Alloca = 26, Load = 27, Store = 28, GetElementPtr = 29, FpToUi = 33, FpToSi = 34, UiToFp = 35, SiToFp = 36,
+        FpTrunc = 37, FpExt = 38, PtrToInt = 39, FCmp = 43, Phi = 44, Call = 45, Fence = 55, CmpXchg = 56, AtomicRmw = 57,
+        AddrSpaceCast = 60, FNeg = 66,
     }
 }
 numbers! {

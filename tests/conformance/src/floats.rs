@@ -13,6 +13,10 @@ macro_rules! cases {
         operations! { (a: $t) =>
             (-a).to_bits(), a.abs().to_bits(), (-a.abs()).to_bits(), black_box(a).to_bits(),
             (-black_box(-a)).to_bits(), <$t>::from_bits(a.to_bits() ^ 1 << (8 * size_of::<$t>() - 1)).to_bits(),
+            // The low bits of a result, stored.
+            (!a.is_nan()).then(|| [a * a, a + a, a / 3.0].map(<$t>::to_bits)).map(|[x, y, z]| {
+                (*black_box(&(x as u8)), *black_box(&(y as u16)), *black_box(&(z as u32)))
+            }),
             a.signum(), a.recip(), a.to_degrees(), a.to_radians(), a.next_up(), a.next_down(),
             a.classify() as u8, a.is_nan(), a.is_infinite(), a.is_finite(), a.is_normal(),
             a.is_subnormal(), a.is_sign_negative(), a * a, a + a, a - a, a / a,

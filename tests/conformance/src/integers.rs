@@ -83,6 +83,7 @@ macro_rules! signed {
         operations! { (a: $t) =>
             a.wrapping_abs(), a.checked_abs(), a.saturating_abs(), a.unsigned_abs(),
             a.saturating_neg(), a.signum(), a.is_negative(), a.wrapping_abs().wrapping_neg(),
+            <$wide>::from(a.wrapping_neg()), <$wide>::from(a.wrapping_abs()),
         },
         operations! { (a: $t, b: $t) =>
             <$wide>::from(a).wrapping_mul(b.into()),
