@@ -23,11 +23,11 @@ fn main() -> Result<ExitCode> {
     let no_ptxas = slabheap_build::find_ptxas()?.is_none();
     let mut trials = vec![
         trial("ordering_has_device_scope", ordering_has_device_scope),
+        trial("free_releases", free_releases),
         trial(
-            "free_fences_before_its_first_atomic",
-            free_fences_before_its_first_atomic,
+            "the_fast_paths_keep_the_l1_cache",
+            the_fast_paths_keep_the_l1_cache,
         ),
-        trial("the_ticket_atomic_acquires", the_ticket_atomic_acquires),
         trial(
             "no_operation_takes_a_bare_active_mask",
             no_operation_takes_a_bare_active_mask,
@@ -106,28 +106,33 @@ fn ordering_has_device_scope(ptx: &str) -> Result<()> {
 }
 
 /// A block's last writes must be visible before its next owner can have it.
-fn free_fences_before_its_first_atomic(ptx: &str) -> Result<()> {
-    let text = entry(ptx, "bench_free")?;
-    let atomic = opcodes(text)
-        .position(Opcode::is_atomic)
-        .context("no atomic")?;
+fn free_releases(ptx: &str) -> Result<()> {
+    let first = opcodes(entry(ptx, "bench_free")?).find(|op| op.is_atomic());
+    let first = first.context("no atomic")?;
+    ensure!(first.has(&["release"]), "the first atomic is {}", first.0);
+    let mut later = opcodes(entry(ptx, "bench_free")?).filter(|op| op.is_atomic());
     ensure!(
-        opcodes(text).take(atomic).any(Opcode::is_fence),
-        "an atomic comes before any fence"
+        later.any(|op| op.0.contains("release") && op.has(&["or"])),
+        "no pages are released"
     );
     Ok(())
 }
 
-/// The other half of the fence in `free`.
-fn the_ticket_atomic_acquires(ptx: &str) -> Result<()> {
-    let ticket =
-        opcodes(entry(ptx, "bench_alloc")?).find(|op| op.is(&["atom"]) && op.has(&["add"]));
-    let ticket = ticket.context("no atomic add")?;
-    ensure!(
-        ticket.has(&["acquire"]),
-        "the first atomic add is {}",
-        ticket.0
-    );
+/// An acquire or a fence would empty it.
+fn the_fast_paths_keep_the_l1_cache(ptx: &str) -> Result<()> {
+    for kernel in ["bench_alloc", "bench_free"] {
+        let ordering = opcodes(entry(ptx, kernel)?).filter(|op| op.is_atomic() || op.is_fence());
+        let first = Vec::from_iter(ordering.take(4));
+        ensure!(first.len() == 4, "{kernel} has too few atomics");
+        let emptying = first
+            .iter()
+            .find(|op| op.is_fence() || op.has(&["acquire", "acq_rel"]));
+        ensure!(
+            emptying.is_none(),
+            "{kernel} has {:?}",
+            emptying.map(|op| op.0)
+        );
+    }
     Ok(())
 }
 

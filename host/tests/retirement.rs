@@ -1,5 +1,5 @@
-//! A fence acquires and releases only through its own thread's accesses. So each lane that helps to
-//! clear a slab's rows must fence and then update the pool, before the slab's pages are released.
+//! A fence acquires only through its own thread's accesses. So each lane that helps to clear a
+//! slab's rows must fence, and meet the others, before the slab's pages are released.
 //! loom cannot show this: its fences also acquire through the reads of other threads.
 
 use std::cell::{Cell, RefCell};
@@ -15,8 +15,8 @@ use slabheap_device::machine::{self, Access, Collective, Machine, Place};
 enum Step {
     RelaxedSwap,
     Fence,
-    /// Of the pool's word.
-    Or(u64),
+    /// Of pages, to the pool.
+    Release,
     Barrier,
 }
 
@@ -44,7 +44,7 @@ static MACHINE: Machine = Machine {
 };
 
 #[test]
-fn every_lane_that_swaps_rows_releases_through_the_pool() -> slabheap::Result<()> {
+fn every_lane_that_swaps_rows_fences_before_the_release() -> slabheap::Result<()> {
     machine::install(&MACHINE);
     let heap = Device::simulated(Simulation::default()).heap(MIN_HEAP as usize)?;
     let placement = Placement::new(heap.base(), MIN_HEAP, 1).unwrap();
@@ -69,13 +69,17 @@ fn every_lane_that_swaps_rows_releases_through_the_pool() -> slabheap::Result<()
         };
         [0, 1].map(lane).map(|lane| lane.join().unwrap())
     });
+    let mut releases = 0;
     for steps in lanes {
         let swap = steps.iter().rposition(|&step| step == Step::RelaxedSwap);
         let after = &steps[swap.expect("the lane helps") + 1..];
-        let expected = [Step::Fence, Step::Or(0), Step::Barrier];
-        assert!(after.starts_with(&expected), "{after:?}");
-        assert!(!after[1..].contains(&Step::Fence), "a second fence is slow");
+        assert!(
+            after.starts_with(&[Step::Fence, Step::Barrier]),
+            "{after:?}"
+        );
+        releases += after.iter().filter(|&&step| step == Step::Release).count();
     }
+    assert_eq!(releases, 1);
     assert_eq!(heap.stats()?.live_blocks, 0);
     heap.check()
 }
@@ -88,8 +92,8 @@ unsafe extern "C-unwind" fn access(address: *mut u64, access: Access, order: Ord
     static MEMORY: Mutex<()> = Mutex::new(());
     match (access, order) {
         (Access::Update(Update::Swap, _), Order::Relaxed) => note(Step::RelaxedSwap),
-        (Access::Update(Update::Or, bits), _) if POOL.get() == Some(&address.addr()) => {
-            note(Step::Or(bits))
+        (Access::Update(Update::Or, _), Order::AcqRel) if POOL.get() == Some(&address.addr()) => {
+            note(Step::Release)
         }
         _ => {}
     }

@@ -12,6 +12,8 @@ pub type Mask = u32;
 
 /// Unless its mask is a constant, a warp operation first checks that its lanes are together.
 pub const CHECKS_MASKS: bool = true;
+/// No store or atomic is issued before a result that it depends on has come back from L2.
+pub const ORDERS_BY_DEPENDENCE: bool = true;
 
 // SAFETY: the signatures are LLVM's. `Warp` upholds what the warp operations ask of their masks.
 unsafe extern "unadjusted" {

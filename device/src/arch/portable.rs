@@ -5,6 +5,7 @@ use crate::atomic::{Order, Update};
 pub type Mask = u64;
 
 pub const CHECKS_MASKS: bool = false;
+pub const ORDERS_BY_DEPENDENCE: bool = false;
 
 #[inline(always)]
 pub fn lanes_below() -> Mask {

@@ -3,6 +3,7 @@
 
 use super::Heap;
 use super::pages::{ANYWHERE, Attempt, WHOLE_POOL};
+use super::policy::is_huge;
 use super::pool::{Run, Search, round_down};
 use super::request::{Need, Progress};
 use crate::arch::opaque;
@@ -30,7 +31,7 @@ impl Heap {
             (is_regular, len, unit) = (false, unit, self.fewest_pages(need));
         }
         let search = Search {
-            from: if progress.tries() < WHOLE_POOL && !self.is_huge(unit) {
+            from: if progress.tries() < WHOLE_POOL && !is_huge(&self.layout, unit) {
                 ticket
             } else {
                 0
@@ -76,7 +77,7 @@ impl Heap {
                 WHOLE_POOL if progress.has(Progress::SWEPT) => progress.with_tries(ANYWHERE),
                 _ => self.give_up(need, progress),
             };
-            return Attempt { taken, next };
+            return Attempt::lost(next);
         }
         self.word(control::LONG_PAGES)
             .add(taken.len.into(), Relaxed);
@@ -92,15 +93,10 @@ impl Heap {
         }
         Attempt::won(
             taken,
+            unit,
             progress,
             need.role.opaque().is_large() || progress.tries() == ANYWHERE,
         )
-    }
-
-    /// Huge blocks are too few to collide, and their places matter, so they take the first fit.
-    #[inline(always)]
-    fn is_huge(&self, pages: u32) -> bool {
-        pages >= self.layout.pages() / 64
     }
 
     /// Enters a large block in the census, and says whether all the others have its length.
@@ -125,7 +121,7 @@ impl Heap {
         if role.is_large() {
             self.leave_census(role.pages());
         }
-        if self.is_huge(role.pages()) {
+        if is_huge(&self.layout, role.pages()) {
             self.word(control::BOTTOM_ROVER).min(first.into(), Relaxed);
         }
     }

@@ -3,17 +3,15 @@
 use core::ptr::null_mut;
 
 use super::Heap;
+use super::order::CONSUME;
+use super::policy::Group;
 use super::request::{Progress, Step};
 use crate::arch::{divide_small, opaque, opaque_pointer};
-use crate::atomic::Order::{Acquire, Relaxed};
+use crate::atomic::Order::Relaxed;
 use crate::bits::span32;
-use crate::layout::{Class, Cursor, GRANULE, Row, WAYS};
+use crate::layout::{Class, Cursor, Row, WAYS};
 use crate::{Warp, thread};
 
-/// A group of this many lanes is a crowd...
-const CROWD: u32 = 16;
-/// ...and a torrent if each asks for more than this many bytes.
-const TORRENT_SIZE: u32 = 512;
 /// Shards between the ways of a multiprocessor: about as many as a large GPU has multiprocessors.
 const WAY_SPACING: u32 = 128;
 
@@ -28,8 +26,7 @@ pub(super) struct Draw {
     shard: u32,
     /// The lanes of the group.
     lanes: u32,
-    /// The most that it has had. What is left of a crowd goes on as one, or the leftovers of a
-    /// burst would queue for small refills.
+    /// Keeps the first group's size on a retry, so that its refill stays large.
     peak_lanes: u32,
     /// Those of its lanes that are not below this one.
     lanes_from_here: u32,
@@ -44,7 +41,7 @@ impl Draw {
 
     /// What the lane is to do next.
     #[inline(always)]
-    pub fn errand(self) -> Progress {
+    pub fn next_step(self) -> Progress {
         let (step, flag) = if self.owns_slot {
             (Step::Finish, 0)
         } else if self.ticket() >= 0 {
@@ -69,12 +66,12 @@ impl Draw {
                 },
             )
         };
-        let spurned = if self.cursor.is_spurned() {
-            Progress::SPURNED
+        let skip_holes = if self.cursor.skips_holes() {
+            Progress::SKIP_HOLES
         } else {
             0
         };
-        Progress::new(step, self.shard, self.peak_lanes).with(flag | spurned)
+        Progress::new(step, self.shard, self.peak_lanes).with(flag | skip_holes)
     }
 }
 
@@ -94,14 +91,17 @@ impl Heap {
             .and(warp.peers64(self.metadata as u64));
         let (lanes, rank) = (group.count(), group.rank());
         let peak_lanes = lanes.max(earlier_lanes);
-        let shard = self.shard(class, peak_lanes);
+        let shard = self.shard(Group {
+            class,
+            lanes: peak_lanes,
+        });
         let (word, tickets) = (
             self.word(self.layout.numbered_cursor(shard, number))
                 .settled(),
             Cursor::draw(lanes),
         );
         let drawn = if want & (rank == 0) {
-            word.fetch_add(tickets, Acquire)
+            word.fetch_add(tickets, CONSUME)
         } else {
             0
         };
@@ -145,48 +145,15 @@ impl Heap {
         draw
     }
 
-    /// A multiprocessor has one cursor per class, but several for a torrent, and it shares those
-    /// of the long slabs, which would otherwise strand much of the heap.
+    /// The multiprocessor's own, or one of its several, or one that it shares.
     #[inline(always)]
-    fn shard(&self, class: Class, lanes: u32) -> u32 {
-        let way = if Self::is_torrent(class, lanes) {
+    fn shard(&self, group: Group) -> u32 {
+        let way = if group.drains_fast() {
             opaque(thread::thread_idx().x) & ((WAYS - 1) * 32)
         } else {
             0
         };
-        let own = thread::multiprocessor().wrapping_add(way * (WAY_SPACING / 32))
-            & (self.layout.shards() - 1);
-        own >> self.sharing_shift(class, lanes)
-    }
-
-    /// How many cursors such groups spread over.
-    #[inline(always)]
-    pub(super) fn cursors_in_use(&self, class: Class, lanes: u32) -> u32 {
-        let ways = if Self::is_torrent(class, lanes) {
-            WAYS
-        } else {
-            1
-        };
-        (self
-            .layout
-            .shards()
-            .min(self.layout.multiprocessors() * ways)
-            >> self.sharing_shift(class, lanes))
-        .max(1)
-    }
-
-    /// Whether such a group empties a cursor very fast.
-    #[inline(always)]
-    fn is_torrent(class: Class, lanes: u32) -> bool {
-        (lanes >= CROWD) & (class.granules() > TORRENT_SIZE / GRANULE as u32)
-    }
-
-    #[inline(always)]
-    fn sharing_shift(&self, class: Class, lanes: u32) -> u32 {
-        if self.layout.fits_a_page(class) | (lanes >= CROWD) {
-            0
-        } else {
-            4
-        }
+        let own = thread::multiprocessor().wrapping_add(way * (WAY_SPACING / 32));
+        own & ((self.layout.shards() - 1) >> group.sharing(&self.layout))
     }
 }

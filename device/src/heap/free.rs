@@ -4,8 +4,8 @@ use core::hint::cold_path;
 
 use super::Heap;
 use crate::arch::opaque;
-use crate::atomic::Order::Relaxed;
-use crate::atomic::{Word, fence};
+use crate::atomic::Order::{Relaxed, Release};
+use crate::atomic::Word;
 use crate::layout::{Class, Page, Role, Row, Tally, control};
 use crate::{Warp, runtime};
 
@@ -58,7 +58,6 @@ impl Heap {
     fn free_among(&self, warp: Warp, block: *mut u8, role: Role) {
         // Every lane's writes must be out before any lane gives up a slot on its behalf.
         warp.sync();
-        fence();
         let slot = self.slot_at(block, role);
 
         // Lanes that free consecutive slots of a row leave it to the first of them.
@@ -79,7 +78,7 @@ impl Heap {
         let run = if followers & 1 == 0 { followers | 1 } else { 0 };
         let freed = opaque((run & !run.wrapping_add(1)) << slot.bit());
         let old = Row(if slot.exists & (freed != 0) {
-            row.fetch_and(!Row::new(0, freed).0, Relaxed)
+            row.fetch_and(!Row::new(0, freed).0, Release)
         } else {
             0
         });
@@ -110,9 +109,9 @@ impl Heap {
             Page(0)
         };
 
-        let is_eventful = counts & Self::is_eventful(before, change);
-        if !warp.ballot(is_eventful).is_empty() {
-            let retiring = if is_eventful {
+        let needs_relisting = counts & Self::needs_relisting(before, change);
+        if !warp.ballot(needs_relisting).is_empty() {
+            let retiring = if needs_relisting {
                 self.react(slot.page, before, change)
             } else {
                 Role::NONE

@@ -3,27 +3,16 @@
 use core::ptr::null_mut;
 
 use super::Heap;
+use super::order::CONSUME;
+use super::policy::{
+    HASTY_TRIES, HOLE_TRIES, MANY_SLABS, PATIENT_TRIES, ROW_VISITS, SPARING_TRIES,
+};
 use super::request::{Progress, Step, Turn};
 use crate::arch::{self, divide_small, opaque};
 use crate::atomic::Order::{Acquire, Relaxed};
 use crate::bits::{below, nth_set, scramble};
 use crate::layout::{Class, Cursor, HOLE_COUNT_PARTS, Page, Row, Tally, Verdict, control};
 use crate::{Lanes, Warp, thread};
-
-/// A lane's first tries leave out the lowest eighth of the slabs. If the others have room, those
-/// empty and retire, so a class that has shrunk gives its pages back.
-const SPARING_TRIES: u32 = 3;
-/// After this many tries for a hole, a lane turns to the pool...
-const HOLE_TRIES: u32 = 6;
-/// ...or after this many, where [`MANY_SLABS`] have holes. One unlucky lane costs a whole refill, so
-/// giving up sooner would let a class grow without end.
-const PATIENT_TRIES: u32 = 12;
-const MANY_SLABS: u32 = 24;
-
-/// The rows that a lane visits in one try...
-const ROW_VISITS: u32 = 4;
-/// ...until, after this many tries, its group covers the slab. Another slab is usually quicker.
-const HASTY_TRIES: u32 = 9;
 
 /// Odd, and near the golden section of a row, so that any number of laps start far apart.
 const LAP_STRIDE: u32 = 13;
@@ -168,7 +157,7 @@ impl Heap {
                 let bit = start.wrapping_add(skipped) % Row::SLOTS;
                 seen = Row(self
                     .word(self.layout.row(opaque(page), row))
-                    .fetch_or(Row::new(0, 1 << bit).0, Acquire));
+                    .fetch_or(Row::new(0, 1 << bit).0, CONSUME));
                 if seen.live() >> bit & 1 == 0 {
                     let last = if seen.holes() == 1 << bit {
                         Taken::LAST
@@ -219,7 +208,7 @@ impl Heap {
         let word = self.word(self.layout.cursor(progress.shard(), class));
         let cursor = Cursor(word.load(Relaxed));
         if cursor.slots() == 0 && cursor.left() > 0 {
-            word.compare_exchange(cursor.0, Cursor::SPURNED.0, Relaxed);
+            word.compare_exchange(cursor.0, Cursor::SKIP_HOLES.0, Relaxed);
         }
         progress.then(Step::Draw)
     }

@@ -6,8 +6,9 @@
 //! sees the other, so the bit of a member always ends up set.
 
 use super::Heap;
+use super::order::{CONSUME, CONSUME_RELEASE};
 use crate::arch::opaque;
-use crate::atomic::Order::{AcqRel, Acquire, Relaxed};
+use crate::atomic::Order::Relaxed;
 use crate::atomic::Word;
 use crate::bits::Maybe;
 use crate::layout::Index;
@@ -44,7 +45,7 @@ impl Heap {
     pub(super) fn insert(&self, index: Index, mut node: u32) {
         while node != 0 {
             let (parent, bit) = Index::parent(node);
-            if self.word(index.root + parent).fetch_or(bit, Acquire) != 0 {
+            if self.word(index.root + parent).fetch_or(bit, CONSUME) != 0 {
                 return;
             }
             node = parent;
@@ -77,7 +78,7 @@ impl Heap {
         } else {
             self.word(index.root + node)
         };
-        let now = child.fetch_or(0, AcqRel);
+        let now = child.fetch_or(0, CONSUME_RELEASE);
         if if is_item { is_member(now) } else { now != 0 } {
             self.insert(index, opaque(node));
         }

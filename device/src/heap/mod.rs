@@ -8,7 +8,9 @@ mod cursor;
 mod free;
 mod holes;
 mod index;
+mod order;
 mod pages;
+mod policy;
 mod pool;
 mod refill;
 mod request;
@@ -91,7 +93,7 @@ impl Heap {
         let (role, progress) = if is_small {
             (
                 Role::slab(Class::of(last_byte as u32 + 1), 0),
-                draw.errand(),
+                draw.next_step(),
             )
         } else {
             cold_path();
@@ -106,7 +108,7 @@ impl Heap {
         } else {
             align as u32 >> self.layout.page_shift()
         };
-        let block = self.persist(warp, Need { role, align_pages }, (progress, draw.block));
+        let block = self.slow_path(warp, Need { role, align_pages }, (progress, draw.block));
         if block.is_null() && size != 0 {
             cold_path();
             self.record_failure(size as u64);

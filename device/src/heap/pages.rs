@@ -4,30 +4,30 @@ use core::hint::cold_path;
 use core::ptr::null_mut;
 
 use super::Heap;
+use super::policy::{self, Group};
 use super::pool::Run;
 use super::request::{Need, Progress, Step, Turn};
 use super::top::BY_INDEX;
 use crate::Warp;
 use crate::arch::opaque;
 use crate::atomic::Order::Relaxed;
-use crate::layout::{Role, Verdict, control};
+use crate::layout::{Offset, Role, Verdict, control};
 
 /// The try that scans the whole pool for a regular place. Earlier ones look near a hint.
-pub(super) const WHOLE_POOL: u32 = 8;
+pub(super) const WHOLE_POOL: u32 = 11;
 /// The try, made only after a sweep, that accepts any place.
-pub(super) const ANYWHERE: u32 = 9;
+pub(super) const ANYWHERE: u32 = 12;
 
 /// A rover's range is checked each time that it has gone this many pages.
 const ROVER_LEG: u32 = 128;
 
 /// All that a try needs to know, fetched at once so that it costs a single round trip.
 #[derive(Clone, Copy, Default)]
-struct Outlook {
-    /// Pages to go for.
-    len: u32,
+struct PoolSnapshot {
+    /// The lanes that wait for the cursor.
+    waiting: u32,
     /// The length of a regular slab.
     slab_pages: u32,
-    ticket: u64,
     verdict: u32,
     free_pages: i32,
     /// One part of the count of the class's slabs with holes.
@@ -38,16 +38,28 @@ struct Outlook {
 #[derive(Clone, Copy)]
 pub(super) struct Attempt {
     pub taken: Run,
+    /// The length of the slabs to make of a long run.
+    pub slab_pages: u32,
     pub next: Progress,
 }
 
 impl Attempt {
     /// A run that `is_private` becomes the lane's own block, and any other goes to its cursor.
     #[inline(always)]
-    pub fn won(taken: Run, progress: Progress, is_private: bool) -> Self {
+    pub fn won(taken: Run, slab_pages: u32, progress: Progress, is_private: bool) -> Self {
         Self {
             taken,
+            slab_pages,
             next: progress.then(if is_private { Step::Finish } else { Step::Draw }),
+        }
+    }
+
+    #[inline(always)]
+    pub fn lost(next: Progress) -> Self {
+        Self {
+            taken: Run::NONE,
+            slab_pages: 0,
+            next,
         }
     }
 }
@@ -56,19 +68,20 @@ impl Heap {
     #[inline(always)]
     pub(super) fn try_for_pages(&self, warp: Warp, need: Need, progress: Progress) -> Turn {
         let takes = || progress.has(Progress::TAKES_PAGES);
-        let outlook = if takes() {
-            self.outlook(need, progress)
+        let snapshot = if takes() {
+            self.snapshot(need, progress)
         } else {
-            Outlook::default()
+            PoolSnapshot::default()
         };
         self.enter_gate(warp);
-        let Attempt { taken, mut next } = if takes() {
-            self.attempt(need, progress, outlook)
+        let Attempt {
+            taken,
+            slab_pages,
+            mut next,
+        } = if takes() {
+            self.attempt(need, progress, snapshot)
         } else {
-            Attempt {
-                taken: Run::NONE,
-                next: progress,
-            }
+            Attempt::lost(progress)
         };
 
         // Regular slabs are made by the whole group. Anything else is the lane's own block.
@@ -91,15 +104,14 @@ impl Heap {
             first: warp.shuffle(taken.first, taker),
             len: warp.shuffle(if is_private { 0 } else { taken.len }, taker),
         };
-        let groups = next.has(Progress::ROOMY) && self.layout.fits_a_page(class);
-        let pages = warp.shuffle(
-            if groups {
-                self.grouped_pages(class, taken.len)
-            } else {
-                outlook.slab_pages
-            },
-            taker,
-        );
+        let pages = if !self.layout.fits_a_page(class) {
+            slab_pages
+        } else if next.has(Progress::ROOMY) {
+            policy::grouped_pages(&self.layout, class, taken.len)
+        } else {
+            1
+        };
+        let pages = warp.shuffle(pages, taker);
         let tries_again = warp.ballot(next.is(Step::Pages)).and(takers);
         warp.sync();
         if shared.len != 0 {
@@ -151,92 +163,91 @@ impl Heap {
     }
 
     #[inline(always)]
-    fn outlook(&self, need: Need, progress: Progress) -> Outlook {
+    fn snapshot(&self, need: Need, progress: Progress) -> PoolSnapshot {
         let pages = need.role.opaque().pages();
-        let mut outlook = Outlook {
-            len: pages,
+        let mut snapshot = PoolSnapshot {
             slab_pages: pages,
-            ..Outlook::default()
+            ..PoolSnapshot::default()
         };
         if let Some(class) = need.class() {
-            outlook.slab_pages = self.slab_pages(class);
-            outlook.len = self.pages_wanted(class, outlook.slab_pages, progress.lanes());
-            outlook.with_holes = self
+            snapshot.slab_pages = self.slab_pages(class);
+            snapshot.waiting = self.waiting(class, progress);
+            snapshot.with_holes = self
                 .word(self.layout.hole_count(class, progress.shard()))
                 .load(Relaxed) as i32;
         }
-        outlook.verdict = self.word(control::VERDICT).load(Relaxed) as u32;
-        outlook.free_pages = self.free_pages();
-        let rover = if self.is_long(need) {
-            control::BOTTOM_ROVER
-        } else {
-            control::TOP_ROVER
-        };
-        let step = if progress.tries() < BY_INDEX {
-            outlook.len
-        } else {
-            0
-        };
-        outlook.ticket = self.word(rover).fetch_add(step.into(), Relaxed);
-        outlook
+        snapshot.verdict = self.word(control::VERDICT).load(Relaxed) as u32;
+        snapshot.free_pages = self.free_pages();
+        snapshot
     }
 
     #[inline(always)]
-    fn attempt(&self, need: Need, mut progress: Progress, outlook: Outlook) -> Attempt {
-        let without_pages = |next| Attempt {
-            taken: Run::NONE,
-            next,
-        };
-        if Verdict(opaque(outlook.verdict).into()).rules_out(self.fewest_pages(need)) {
+    fn attempt(&self, need: Need, mut progress: Progress, snapshot: PoolSnapshot) -> Attempt {
+        if Verdict(opaque(snapshot.verdict).into()).rules_out(self.fewest_pages(need)) {
             cold_path();
-            return without_pages(progress.then(if need.class().is_some() {
+            return Attempt::lost(progress.then(if need.class().is_some() {
                 Step::Draw
             } else {
                 Step::Finish
             }));
         }
-        let total = self.layout.pages();
-        let ticket = opaque(outlook.ticket.min((2 * total).into()) as u32);
-        if ticket % ROVER_LEG + outlook.len >= ROVER_LEG || ticket >= total {
-            progress = progress.with(Progress::CHECKS_ROVER);
-        }
-        let mut len = outlook.len;
-        if let Some(class) = need.class() {
-            let free_pages = outlook.free_pages.max(0) as u32;
-            if self.is_roomy(free_pages) {
+        let mut len = snapshot.slab_pages;
+        if need.class().is_some() {
+            let free_pages = snapshot.free_pages.max(0) as u32;
+            let group = |progress: Progress| Group {
+                class: need.role.slab_class(),
+                lanes: progress.lanes(),
+            };
+            if policy::is_roomy(&self.layout, free_pages) {
                 progress = progress.with(Progress::ROOMY);
-            } else if free_pages > 0 {
+            } else if free_pages == 0 {
                 cold_path();
-                len = self.pages_afforded(
-                    class,
-                    len,
-                    outlook.slab_pages,
-                    progress.lanes(),
-                    free_pages,
-                );
-            } else {
-                cold_path();
-                return without_pages(self.give_up(need, progress));
+                return Attempt::lost(self.give_up(need, progress));
             }
             if progress.tries() == 0
-                && !progress.has(Progress::SPURNED)
-                && self.prefers_holes(class, progress.lanes(), free_pages, outlook.with_holes)
+                && !progress.has(Progress::SKIP_HOLES)
+                && self.prefers_holes(
+                    group(progress),
+                    snapshot.waiting,
+                    free_pages,
+                    snapshot.with_holes,
+                )
             {
                 cold_path();
-                return without_pages(progress.then(Step::Draw));
+                return Attempt::lost(progress.then(Step::Draw));
             }
+            len = group(progress).refill_pages(&self.layout, len, snapshot.waiting, free_pages);
         }
         if self.is_long(need) {
             cold_path();
-            // A burst can run off the end before the rover is sent back. It goes on from the start.
-            let from = if ticket < total {
-                ticket
-            } else {
-                ticket - total
-            };
-            return self.take_from_bottom(need, progress, from, outlook.slab_pages, len);
+            // Room to start on a multiple of its length without meeting the next ticket's run.
+            let is_padded = progress.has(Progress::ROOMY);
+            let step = len
+                + if is_padded {
+                    snapshot.slab_pages - 1
+                } else {
+                    0
+                };
+            let step = if progress.tries() < BY_INDEX { step } else { 0 };
+            let from = self.advance_rover(control::BOTTOM_ROVER, step, &mut progress);
+            return self.take_from_bottom(need, progress, from, snapshot.slab_pages, len);
         }
-        self.take_from_top(need, progress, ticket.min(total), len)
+        self.take_from_top(need, progress, len)
+    }
+
+    /// Moves a rover on by `pages`, and returns where it was. A burst can run off the end before
+    /// the rover is sent back, and goes on from the start.
+    #[inline(always)]
+    pub(super) fn advance_rover(&self, rover: Offset, pages: u32, progress: &mut Progress) -> u32 {
+        let ticket = opaque(self.word(rover).fetch_add(opaque(pages).into(), Relaxed) as u32);
+        if ticket % ROVER_LEG + pages >= ROVER_LEG {
+            *progress = progress.with(Progress::CHECKS_ROVER);
+        }
+        if ticket < self.layout.pages() {
+            return ticket;
+        }
+        cold_path();
+        ticket % self.layout.pages().max(1)
     }
 
     /// The pool has nothing. A large request sweeps now, and a cursor's lanes once they have
@@ -245,17 +256,17 @@ impl Heap {
     pub(super) fn give_up(&self, need: Need, progress: Progress) -> Progress {
         match need.class() {
             None => progress.then(Step::Sweep),
-            Some(class) if self.slabs_with_holes(class) > 0 && !progress.has(Progress::SPURNED) => {
+            Some(class)
+                if self.slabs_with_holes(class) > 0 && !progress.has(Progress::SKIP_HOLES) =>
+            {
                 progress.then(Step::Draw)
             }
             Some(_) => progress.then(Step::Draw).with(Progress::STARVED),
         }
     }
 
-    /// Sends a rover back to its end of the heap once it has passed what that end uses, and then
-    /// twice as much again, within that end's share of the free pages. That is far enough for it
-    /// to meet mostly free pages, while long-lived blocks stay together. Call it after a claim,
-    /// when the pages of earlier tickets count as taken.
+    /// Sends a rover back to its end of the heap once it is past its [reach](policy::rover_reach).
+    /// Call it after a claim, when the pages of earlier tickets count as taken.
     #[inline(always)]
     fn wrap_rover(&self, is_long: bool) {
         let rover = self.word(if is_long {
@@ -271,17 +282,7 @@ impl Heap {
         } else {
             (total - free).saturating_sub(long)
         };
-        let others = (total - free).saturating_sub(used);
-        let share = if used >= others {
-            free - others.min(free / 2)
-        } else {
-            free / 4
-        };
-        if position
-            >= (used + (total / 16 + 2 * used).min(share))
-                .min(total)
-                .into()
-        {
+        if position >= policy::rover_reach(total, free, used).into() {
             rover.store(0, Relaxed);
         }
     }

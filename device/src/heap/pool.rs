@@ -3,8 +3,9 @@
 use core::hint::cold_path;
 
 use super::Heap;
+use super::order::{CONSUME, CONSUME_RELEASE};
 use crate::arch::opaque;
-use crate::atomic::Order::{Acquire, Relaxed};
+use crate::atomic::Order::{self, Acquire, Relaxed};
 use crate::bits::Maybe;
 use crate::layout::{Index, PoolWord, Verdict, control};
 
@@ -106,7 +107,7 @@ impl Heap {
             let wanted = || PoolWord::span(page() % PAGES, run.len - taken);
             let old = PoolWord(
                 self.word(self.layout.pool(page() / PAGES))
-                    .fetch_and(!wanted(), Acquire),
+                    .fetch_and(!wanted(), CONSUME),
             );
             let got = old.0 & wanted();
             let left = PoolWord(old.0 ^ got);
@@ -129,7 +130,7 @@ impl Heap {
             if !whole {
                 cold_path();
                 if strays != 0 {
-                    self.put(opaque(word), strays);
+                    self.put(opaque(word), strays, CONSUME);
                 }
                 break;
             }
@@ -143,28 +144,18 @@ impl Heap {
         run.for_each_word(
             #[inline(always)]
             |word, pages| {
-                self.put(word, pages);
+                self.put(word, pages, CONSUME);
             },
         );
     }
 
-    /// Updates the words of `run` to what they were, so that whoever claims its pages after their
-    /// release also acquires what the caller has fenced.
-    #[inline(always)]
-    pub(super) fn join_release(&self, run: Run) {
-        run.for_each_word(
-            #[inline(always)]
-            |word, _| self.word(self.layout.pool(word)).or(0, Relaxed),
-        );
-    }
-
-    /// Gives `run` back to the pool. The caller has fenced.
+    /// Gives `run` back to the pool, and with it all that the caller has acquired.
     #[inline(always)]
     pub(super) fn release(&self, run: Run) {
         run.for_each_word(
             #[inline(always)]
             |word, pages| {
-                if self.put(word, pages) {
+                if self.put(word, pages, CONSUME_RELEASE) {
                     self.word(self.layout.pool(opaque(word)))
                         .fetch_and(!PoolWord::WATCHED, Acquire);
                     self.word(control::VERDICT).and(!Verdict::CURRENT, Relaxed);
@@ -175,8 +166,8 @@ impl Heap {
 
     /// Marks `pages` of `word` free, and says whether the word is watched.
     #[inline(always)]
-    fn put(&self, word: u32, pages: u64) -> bool {
-        let old = PoolWord(self.word(self.layout.pool(word)).fetch_or(pages, Acquire));
+    fn put(&self, word: u32, pages: u64, order: Order) -> bool {
+        let old = PoolWord(self.word(self.layout.pool(word)).fetch_or(pages, order));
         self.reweigh(PoolWord(old.0 | pages).weight() - old.weight());
         if old.free() == 0 {
             self.list_pool_word(opaque(word));

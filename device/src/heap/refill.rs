@@ -3,21 +3,13 @@
 use core::hint::cold_path;
 
 use super::Heap;
-use super::pool::{Run, round_down};
+use super::policy::{Group, is_roomy};
+use super::pool::Run;
 use super::request::Progress;
 use crate::Lanes;
 use crate::arch::divide_small;
 use crate::atomic::Order::{Relaxed, Release};
 use crate::layout::{Class, Cursor, HOLE_COUNT_PARTS, Page, Role, Row, Tally};
-
-/// A refill aims to serve this many groups like the one that makes it...
-const GROUPS_PER_REFILL: u32 = 1024;
-/// ...within this many pages for each lane of the group.
-const PAGES_PER_LANE: u32 = 4;
-/// While the pool is roomy, each cursor may leave this many slabs with holes to drain by themselves.
-const DRAINING_SLABS: u32 = 8;
-/// Pages are grouped into slabs of up to about this many slots.
-const GROUPED_SLOTS: u32 = 1024;
 
 impl Heap {
     /// Pages in a regular slab of `class`.
@@ -29,72 +21,31 @@ impl Heap {
         self.word(self.layout.slab_length(class)).load(Relaxed) as u32
     }
 
-    /// How many pages to take for a group of `lanes`, in slabs of `pages`.
+    /// How many lanes wait for the cursor that the caller is to refill.
     #[inline(always)]
-    pub(super) fn pages_wanted(&self, class: Class, pages: u32, lanes: u32) -> u32 {
-        let enough = self
-            .layout
-            .pages_for(u64::from(class.size() * lanes) * u64::from(GROUPS_PER_REFILL));
-        let most = enough
-            .min(lanes * PAGES_PER_LANE)
-            .min(self.layout.refill_pages());
-        self.pages_afforded(class, most, pages, lanes, self.layout.pages())
+    pub(super) fn waiting(&self, class: Class, progress: Progress) -> u32 {
+        let word = self.word(self.layout.cursor(progress.shard(), class));
+        Cursor(word.load(Relaxed)).left().unsigned_abs()
     }
 
-    /// How many of the `wanted` pages a pool with `free_pages` can spare: what cursors hold is of no
-    /// use to other classes until a sweep. Small groups get least, since they mean many classes.
-    #[inline(always)]
-    pub(super) fn pages_afforded(
-        &self,
-        class: Class,
-        wanted: u32,
-        pages: u32,
-        lanes: u32,
-        free_pages: u32,
-    ) -> u32 {
-        let for_class = (free_pages / Class::COUNT).min(1 << 12) * lanes * lanes.min(4);
-        let share = divide_small(for_class, self.cursors_in_use(class, lanes));
-        round_down(wanted.min(share), pages).max(pages)
-    }
-
-    /// How many pages to group into each slab of a run of `len`, for a class that fits a page.
-    /// Longer slabs are retired less often, but one live block keeps more memory from the pool.
-    #[inline(always)]
-    pub(super) fn grouped_pages(&self, class: Class, len: u32) -> u32 {
-        let enough = self
-            .layout
-            .pages_for(u64::from(class.size() * GROUPED_SLOTS));
-        let limits = len | self.layout.grouping() | 1 << (enough | 1).ilog2();
-        limits & limits.wrapping_neg()
-    }
-
-    /// Whether memory may be spent freely on speed.
-    #[inline(always)]
-    pub(super) fn is_roomy(&self, free_pages: u32) -> bool {
-        free_pages * 2 > self.layout.pages()
-    }
-
-    /// Whether a refill for a group of `lanes` should reuse holes, given one part of the count of
-    /// slabs that have some.
+    /// Whether a refill should reuse holes, given one part of the count of slabs that have some.
     ///
-    /// Each cursor's own last slab may have holes, so there must be more slabs than that, unless
-    /// pages are scarce. While the pool is roomy there must be many more, and a random one must have holes in half of its
-    /// rows: sparser holes take so long to find that they are better left to gather.
+    /// While the pool is roomy, a random one must have holes in half of its rows: sparser holes take
+    /// so long to find that they are better left to gather.
     #[inline(always)]
     pub(super) fn prefers_holes(
         &self,
-        class: Class,
-        lanes: u32,
+        group: Group,
+        waiting: u32,
         free_pages: u32,
         part_of_count: i32,
     ) -> bool {
-        let cursors = self.cursors_in_use(class, lanes);
-        if !self.is_roomy(free_pages) {
+        let (class, layout) = (group.class, &self.layout);
+        if !is_roomy(layout, free_pages) {
             cold_path();
-            let is_scarce = free_pages * 4 < self.layout.pages();
-            return self.slabs_with_holes(class) > if is_scarce { cursors / 16 } else { cursors };
+            return group.needs_holes(layout, self.slabs_with_holes(class), waiting, free_pages);
         }
-        if part_of_count * HOLE_COUNT_PARTS as i32 <= (cursors * DRAINING_SLABS) as i32 {
+        if !group.has_many_holes(layout, part_of_count * HOLE_COUNT_PARTS as i32) {
             return false;
         }
         cold_path();
@@ -148,14 +99,18 @@ impl Heap {
     /// start a sweep and later the pool may have pages again.
     #[inline(always)]
     pub(super) fn publish_holes(&self, class: Class, progress: Progress) {
-        let word = self.word(self.layout.cursor(progress.shard(), class));
-        let waiting = Cursor(word.load(Relaxed)).left().unsigned_abs();
+        let waiting = self.waiting(class, progress);
         let starved = progress.has(Progress::STARVED);
         let tickets = if starved {
             waiting
         } else {
-            waiting.max(progress.lanes() * GROUPS_PER_REFILL)
+            let group = Group {
+                class,
+                lanes: progress.lanes(),
+            };
+            waiting.max(group.hole_tickets(&self.layout, self.slabs_with_holes(class)))
         };
+        let word = self.word(self.layout.cursor(progress.shard(), class));
         word.store(Cursor::for_holes(tickets, starved).0, Relaxed);
     }
 }

@@ -43,7 +43,7 @@ impl Progress {
     pub const SWEPT: u32 = 1 << 5;
 
     /// The cursor's last tickets for holes were fruitless.
-    pub const SPURNED: u32 = 1 << 6;
+    pub const SKIP_HOLES: u32 = 1 << 6;
     /// It is this lane's turn to see whether the rover should wrap.
     pub const CHECKS_ROVER: u32 = 1 << 7;
 
@@ -137,7 +137,7 @@ impl Heap {
     /// Takes every lane of `warp` from `progress` to its end. A lane that is finished already
     /// keeps its `block`.
     #[inline(always)]
-    pub(super) fn persist(&self, warp: Warp, need: Need, mut turn: Turn) -> *mut u8 {
+    pub(super) fn slow_path(&self, warp: Warp, need: Need, mut turn: Turn) -> *mut u8 {
         macro_rules! step {
             ($step:ident, |$due:ident| $body:expr) => {
                 let $due = warp.split(turn.0.is(Step::$step));
@@ -153,7 +153,7 @@ impl Heap {
             step!(Draw, |due| {
                 let last = need.role.slab_class().granules() - 1;
                 let draw = self.draw(due, last, true, turn.0.lanes());
-                (turn.0.restart(draw.errand()), draw.block)
+                (turn.0.restart(draw.next_step()), draw.block)
             });
             if all_finished(turn) {
                 return turn.1;

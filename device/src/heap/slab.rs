@@ -1,6 +1,7 @@
 //! The life of a slab: made from pages, counted as its rows change, and retired when empty.
 
 use super::Heap;
+use super::order::{CONSUME, consume_fence};
 use super::pool::Run;
 use crate::Warp;
 use crate::arch::{divide_small, opaque};
@@ -55,9 +56,8 @@ impl Heap {
         let retiring = self.react(page, before, change);
         if retiring != Role::NONE {
             self.clear_rows(page, self.layout.rows(retiring));
-            self.unassign(page, retiring.opaque());
-            fence();
-            self.release(Self::pages_of(page, retiring));
+            consume_fence();
+            self.retire(page, retiring.opaque());
         }
         !has_holes
     }
@@ -67,13 +67,13 @@ impl Heap {
     pub(super) fn count(&self, page: u32, change: Tally) -> Page {
         Page(
             self.word(self.layout.page(page))
-                .fetch_add(Page::new(Role::NONE, change).0, Acquire),
+                .fetch_add(Page::new(Role::NONE, change).0, CONSUME),
         )
     }
 
     /// Whether a free that made this change to the tally has to [`react`](Self::react).
     #[inline(always)]
-    pub(super) fn is_eventful(before: Page, change: Tally) -> bool {
+    pub(super) fn needs_relisting(before: Page, change: Tally) -> bool {
         (before.tally().rows_with_holes() <= 0) | ((before.tally() + change).uses() == 0)
     }
 
@@ -143,32 +143,16 @@ impl Heap {
                 rest = rest.without_leader();
             }
         }
+        if rows <= FEW_ROWS {
+            self.clear_rows(page, rows);
+        }
+        // A fence acquires only through its own lane's swaps. The barrier passes that on.
+        if !long.is_empty() || role != Role::NONE {
+            consume_fence();
+        }
+        warp.sync();
         if role != Role::NONE {
-            if rows <= FEW_ROWS {
-                self.clear_rows(page, rows);
-            }
-            self.unassign(page, role.opaque());
-        }
-        if warp.ballot(role != Role::NONE).is_empty() {
-            return;
-        }
-        // A fence acquires and releases only through its own lane's accesses, so each helper needs
-        // one, and an update of the pool. Together the lanes pay for a single fence.
-        fence();
-        let run = Self::pages_of(page, role);
-        if !long.is_empty() {
-            let mut rest = long;
-            while !rest.is_empty() {
-                self.join_release(Run {
-                    first: warp.shuffle(run.first, rest.leader()),
-                    len: warp.shuffle(run.len, rest.leader()),
-                });
-                rest = rest.without_leader();
-            }
-            warp.sync();
-        }
-        if role != Role::NONE {
-            self.release(run);
+            self.retire(page, role.opaque());
         }
     }
 
@@ -191,9 +175,9 @@ impl Heap {
         }
     }
 
-    /// Clears the rest of a slab's metadata.
+    /// Clears the rest of a slab's metadata and releases its pages.
     #[inline(always)]
-    fn unassign(&self, first: u32, role: Role) {
+    fn retire(&self, first: u32, role: Role) {
         if self.layout.is_long(role) {
             self.uncount_long(first, role.opaque());
         }
@@ -205,14 +189,10 @@ impl Heap {
                 );
             }
         }
-    }
-
-    #[inline(always)]
-    fn pages_of(first: u32, role: Role) -> Run {
-        Run {
+        self.release(Run {
             first,
-            len: role.opaque().pages(),
-        }
+            len: role.pages(),
+        });
     }
 
     /// Draws all the tickets for one slab from `word`, if it still holds `cursor`, and turns their

@@ -6,6 +6,7 @@
 use core::hint::cold_path;
 
 use super::Heap;
+use super::order::CONSUME;
 use crate::Warp;
 use crate::arch::{self, opaque};
 use crate::atomic::Order::{AcqRel, Acquire, Relaxed, Release};
@@ -28,7 +29,7 @@ impl Heap {
     #[inline(always)]
     pub(super) fn enter_gate(&self, warp: Warp) {
         let gate = self.lone_word(control::GATE);
-        if warp.leads() && gate.fetch_add(INSIDE, Acquire) & CLOSED != 0 {
+        if warp.leads() && gate.fetch_add(INSIDE, CONSUME) & CLOSED != 0 {
             cold_path();
             gate.add(WAITING - INSIDE, Relaxed);
             while gate.load(Acquire) & CLOSED != 0 {
@@ -46,11 +47,11 @@ impl Heap {
         let any_took = !warp.ballot(took_pages).is_empty();
         warp.sync();
         if warp.leads() {
-            if any_took {
-                fence();
+            let gate = self.lone_word(control::GATE);
+            match any_took {
+                true => gate.add(INSIDE.wrapping_neg(), Release),
+                false => gate.add(INSIDE.wrapping_neg(), Relaxed),
             }
-            self.lone_word(control::GATE)
-                .add(INSIDE.wrapping_neg(), Relaxed);
         }
     }
 

@@ -12,71 +12,72 @@ use crate::bits::{Maybe, below, nth_set};
 use crate::layout::{PoolWord, control};
 
 /// The first try that asks the pool's index where to look. Earlier ones ask the rover.
-pub(super) const BY_INDEX: u32 = 3;
-/// A first try for up to this many pages claims them without a look.
+pub(super) const BY_INDEX: u32 = 6;
+/// A first try for up to this many pages claims them without a look, as any does in a roomy pool.
 const TRUSTED_PAGES: u32 = 16;
 
 impl Heap {
-    /// Tries for up to `len` pages: `depth` from the top, which is a ticket from the rover and so
-    /// keeps concurrent refills apart; after some misses where the index says; at last anywhere.
+    /// Tries for up to `len` pages: where the rover says, which keeps concurrent refills apart;
+    /// after some misses where the index says; at last anywhere.
     #[inline(always)]
-    pub(super) fn take_from_top(
-        &self,
-        need: Need,
-        progress: Progress,
-        depth: u32,
-        len: u32,
-    ) -> Attempt {
-        let mut until = self.layout.pages() - depth;
-        let mut start = Maybe::some(until.saturating_sub(len));
-        if progress.tries() != 0 || len > TRUSTED_PAGES {
-            cold_path();
-            if progress.tries() >= BY_INDEX {
-                until = if progress.tries() < WHOLE_POOL {
-                    self.end_of_high_run(progress.tries() - BY_INDEX)
-                } else {
-                    self.layout.pages()
-                };
+    pub(super) fn take_from_top(&self, need: Need, mut progress: Progress, len: u32) -> Attempt {
+        loop {
+            let (from, until) = self.stretch(&mut progress, len);
+            let mut start = Maybe::some(from);
+            if progress.tries() != 0 || (len > TRUSTED_PAGES && !progress.has(Progress::ROOMY)) {
+                cold_path();
+                start = self.find_run(Search {
+                    from,
+                    until,
+                    stride: 1,
+                    phase: 0,
+                    unit: 1,
+                });
             }
-            let from = if progress.tries() < WHOLE_POOL {
-                until.saturating_sub(len)
-            } else {
-                0
-            };
-            start = self.find_run(Search {
-                from,
-                until,
-                stride: 1,
-                phase: 0,
-                unit: 1,
-            });
-        }
-        let mut taken = Run::NONE;
-        if let Some(first) = start.get() {
-            taken = Run {
-                first,
-                len: self.claim(Run {
+            if let Some(first) = start.get() {
+                let len = self.claim(Run {
                     first,
                     len: len.min(until - first),
-                }),
-            };
-        }
-
-        if taken.len == 0 {
+                });
+                if len != 0 {
+                    if progress.tries() == BY_INDEX {
+                        // Later tickets can skip what is full above.
+                        let depth = self.layout.pages() - first;
+                        self.word(control::TOP_ROVER).max(depth.into(), Relaxed);
+                    }
+                    return Attempt::won(Run { first, len }, 1, progress, false);
+                }
+            }
             cold_path();
-            let next = match progress.tries() {
-                WHOLE_POOL if start.get().is_none() => self.give_up(need, progress),
+            progress = match progress.tries() {
+                WHOLE_POOL if start.get().is_none() => {
+                    return Attempt::lost(self.give_up(need, progress));
+                }
                 WHOLE_POOL => progress.with_tries(BY_INDEX + 2),
                 tries => progress.with_tries(tries + 1),
             };
-            return Attempt { taken, next };
+            // A sweep waits for those inside the gate, so the long searches take a turn each.
+            if progress.tries() > BY_INDEX {
+                return Attempt::lost(progress);
+            }
         }
-        if progress.tries() == BY_INDEX {
-            // Later tickets can skip what is full above.
-            self.word(control::TOP_ROVER)
-                .max((self.layout.pages() - taken.first).into(), Relaxed);
+    }
+
+    /// The pages among which this try looks for `len`.
+    #[inline(always)]
+    fn stretch(&self, progress: &mut Progress, len: u32) -> (u32, u32) {
+        if progress.tries() < BY_INDEX {
+            // Each miss doubles it, so that even a lone lane soon passes what is full.
+            let depth = self.advance_rover(control::TOP_ROVER, len << progress.tries(), progress);
+            let until = self.layout.pages() - depth;
+            return (until.saturating_sub(len << progress.tries()), until);
         }
-        Attempt::won(taken, progress, false)
+        cold_path();
+        if progress.tries() < WHOLE_POOL {
+            let until = self.end_of_high_run(progress.tries() - BY_INDEX);
+            return (until.saturating_sub(len), until);
+        }
+        (0, self.layout.pages())
     }
 
     /// The page after the last free one of one of the highest pool words that have any, or 0.

@@ -45,10 +45,8 @@ const LINE: u32 = 16;
 const PAGES_PER_GROUPING: u32 = 16384;
 /// The most shards that a heap has.
 const MAX_SHARDS: u32 = 2048;
-/// The most pages that one refill takes.
-const MAX_REFILL_PAGES: u32 = 128;
-/// Heap bytes per shard. A shard keeps up to one partly used slab per class.
-const BYTES_PER_SHARD: u64 = 15 << 20;
+/// Pages per shard. A shard keeps up to one partly used slab per class.
+const PAGES_PER_SHARD: u32 = 192;
 
 /// The words that exist once per heap.
 pub mod control {
@@ -191,6 +189,8 @@ impl Placement {
 }
 
 impl Layout {
+    /// The most pages that one refill takes.
+    pub const MAX_REFILL_PAGES: u32 = 128;
     /// Words per shard: its cursors, then a line for its flags.
     const SHARD_LEN: u32 = Class::COUNT + LINE;
 
@@ -199,7 +199,7 @@ impl Layout {
         let pages = (size >> page_shift) as u32;
         let pool_words = pages.div_ceil(PoolWord::PAGES);
         let useful = (multiprocessors.min(MAX_SHARDS / WAYS) * WAYS).next_power_of_two();
-        let shards = 1 << ((size / BYTES_PER_SHARD) as u32).clamp(1, useful).ilog2();
+        let shards = 1 << (pages / PAGES_PER_SHARD).clamp(1, useful).ilog2();
         let (pool_first_item, pool_index_len) = Index::measure(pool_words);
         let (hole_first_item, hole_index_len) = Index::measure(pages);
         let pool_index = control::POOL + pool_words * LINE;
@@ -217,7 +217,7 @@ impl Layout {
             multiprocessors,
             // A small heap cannot spare long slabs, so there whole pages serve smaller sizes.
             largest_class: (pages / 256).clamp(1, MAX_SLAB_PAGES / 2) << page_shift,
-            refill_pages: (pages / shards / 4).min((pages / 256).clamp(8, MAX_REFILL_PAGES)),
+            refill_pages: (pages / shards / 4).min((pages / 256).clamp(8, Self::MAX_REFILL_PAGES)),
             pool_index,
             pool_first_item,
             hole_indexes,
@@ -293,8 +293,8 @@ impl Layout {
         opaque(self.largest_class)
     }
 
-    /// The most pages that one refill takes: a quarter of a shard's share of the heap, and less
-    /// where shards are few, since every class has a cursor in each.
+    /// The most pages that one refill takes ahead of demand: a quarter of a shard's share of the
+    /// heap, and less where shards are few, since every class has a cursor in each.
     #[inline(always)]
     pub fn refill_pages(&self) -> u32 {
         opaque(self.refill_pages)

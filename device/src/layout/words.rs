@@ -260,7 +260,7 @@ impl Cursor {
     }
 
     /// An empty cursor whose tickets for holes were fruitless, so that its refill takes pages.
-    pub const SPURNED: Self = Self(2 << Self::PAGES_SHIFT);
+    pub const SKIP_HOLES: Self = Self(2 << Self::PAGES_SHIFT);
 
     /// What to add to the word to draw `tickets`.
     #[inline(always)]
@@ -307,10 +307,10 @@ impl Cursor {
         self.0 as u32 == Self::for_holes(0, true).0 as u32
     }
 
-    /// Whether it has been [`SPURNED`](Self::SPURNED) since its last refill.
+    /// Whether it has been set to [`SKIP_HOLES`](Self::SKIP_HOLES) since its last refill.
     #[inline(always)]
-    pub const fn is_spurned(self) -> bool {
-        self.0 as u32 == Self::SPURNED.0 as u32
+    pub const fn skips_holes(self) -> bool {
+        self.0 as u32 == Self::SKIP_HOLES.0 as u32
     }
 }
 

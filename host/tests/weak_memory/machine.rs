@@ -25,6 +25,8 @@ pub enum Sabotage {
     SkipFence(u32),
     /// Accesses to these words order nothing.
     Relax(Range<Offset>),
+    /// Accesses to these words release nothing.
+    SkipRelease(Range<Offset>),
     /// A compare-exchange on these words does not compare.
     SkipCompare(Range<Offset>),
     /// These words are always zero.
@@ -150,6 +152,13 @@ unsafe extern "C-unwind" fn access(address: *mut u64, access: Access, mut order:
     }
     match (sabotage, access) {
         (Sabotage::Relax(words), _) if words.contains(&offset) => order = Order::Relaxed,
+        (Sabotage::SkipRelease(words), _) if words.contains(&offset) => {
+            order = if order.acquires() {
+                Order::Acquire
+            } else {
+                Order::Relaxed
+            }
+        }
         (Sabotage::Erase(words), _) if words.contains(&offset) => return 0,
         (Sabotage::SkipCompare(words), Access::CompareExchange(expected, new))
             if words.contains(&offset) =>

@@ -7,7 +7,7 @@ mod scenario;
 
 use std::ops::Range;
 
-use machine::Sabotage::{self, Erase, Relax, SkipCompare, SkipFence};
+use machine::Sabotage::{self, Erase, Relax, SkipCompare, SkipFence, SkipRelease};
 use scenario::Call::{Free, FreeUnwritten, Malloc};
 use scenario::{HALF, PAGE, Scenario};
 use slabheap_device::layout::{Class, Layout, Offset, control};
@@ -22,6 +22,10 @@ fn cursor(layout: &Layout) -> Range<Offset> {
 
 fn pages(layout: &Layout) -> Range<Offset> {
     layout.page(0)..layout.page(layout.pages())
+}
+
+fn rows(layout: &Layout) -> Range<Offset> {
+    layout.row(0, 0)..layout.words()
 }
 
 /// One page, holding a slab whose two slots are the live blocks 0 and 1.
@@ -57,19 +61,20 @@ macro_rules! scenarios {
 scenarios! {
     a_hole_passes_to_its_next_owner:
         Scenario { threads: &[&[Free(0)], &[Malloc(HALF)]], ..FULL },
-        but fails_without_the_fence_in_free: |_| SkipFence(0) => "Causality violation",
+        but fails_without_the_release_in_free: |layout| SkipRelease(rows(layout)) => "Causality violation",
         but fails_without_acquiring: |layout| Relax(layout.page(0)..layout.words()) => "Causality violation",
     ;
     a_slab_freed_by_two_passes_to_another_class:
         Scenario { threads: &[&[Free(0)], &[Free(1), Malloc(PAGE)]], ..FULL },
-        but fails_without_the_fence_in_free: |_| SkipFence(0) => "Causality violation",
+        but fails_without_the_release_in_free: |layout| SkipRelease(rows(layout)) => "Causality violation",
     ;
     a_slab_passes_to_a_third_thread:
         Scenario { threads: &[&[Free(0)], &[Free(1)], &[Malloc(PAGE)]], ..FULL },
-        but fails_without_the_fence_in_release: |_| SkipFence(1) => "Causality violation",
+        but fails_without_the_fence_in_retirement: |_| SkipFence(0) => "Causality violation",
     ;
     a_large_block_passes_to_a_slab:
         Scenario { pages: 2, set_up: &[Malloc(2 * PAGE)], threads: &[&[Free(0)], &[Malloc(HALF)]], ..FULL },
+        but fails_without_ordering_the_pool: |layout| Relax(one(layout.pool(0))) => "Causality violation",
     ;
     a_cursor_passes_on_what_its_refill_acquired:
         Scenario { set_up: &[Malloc(PAGE)], threads: &[&[Free(0), Malloc(HALF)], &[Malloc(HALF)]], successes: &[1, 2], ..FULL },
