@@ -10,15 +10,15 @@ const LARGE_GROUP: u32 = 16;
 const SMALL_SIZE: u32 = 512;
 
 /// A refill serves at most this many groups besides those that wait...
-const GROUPS_PER_REFILL: u32 = 1024;
+const GROUPS_PER_REFILL: u32 = 2048;
 /// ...and only one for this many free pages...
-const FREE_PAGES_PER_GROUP: u32 = 128;
+const FREE_PAGES_PER_GROUP: u32 = 64;
 /// ...within this many pages for each lane of the group.
-const PAGES_PER_LANE: u32 = 4;
+const PAGES_PER_LANE: u32 = 8;
 /// As many lanes arrive during a refill as were waiting at its start.
 const DEMAND_PER_WAITER: u32 = 2;
 /// Pages are grouped into slabs of up to about this many slots.
-const GROUPED_SLOTS: u32 = 1024;
+const GROUPED_SLOTS: u32 = 4096;
 
 /// While the pool is roomy, each cursor may leave this many slabs with holes to drain by themselves.
 const DRAINING_SLABS: u32 = 8;
@@ -174,7 +174,7 @@ pub fn is_huge(layout: &Layout, pages: u32) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::layout::Placement;
+    use crate::layout::{Cursor, Placement};
 
     /// Those of heaps from 1 MiB to 64 GiB on a card with 132 multiprocessors.
     fn layouts() -> impl Iterator<Item = Layout> {
@@ -213,6 +213,17 @@ mod tests {
                 });
             let held: u32 = held.sum();
             assert!(held * 5 < layout.pages(), "{held} of {}", layout.pages());
+        }
+    }
+
+    #[test]
+    fn a_grouped_slab_fits_a_cursor() {
+        for layout in layouts() {
+            for class in layout.classes().filter(|&it| layout.fits_a_page(it)) {
+                let pages = grouped_pages(&layout, class, Layout::MAX_REFILL_PAGES);
+                let slots = layout.slab_slots(class, pages);
+                assert_eq!(Cursor::for_slabs(0, pages, slots, 1).slots(), slots);
+            }
         }
     }
 
