@@ -81,6 +81,7 @@ fn interpreted(
         dir: _dir,
         mut variables,
     } = StandIn::new(bench)?;
+    variables.push(("STAND_IN_BUDGET", "20000000".into()));
     variables.extend(settings.iter().map(|&(name, value)| (name, value.into())));
     slabheap(variables, arguments)
 }

@@ -17,7 +17,9 @@ pub fn compile(bitcode: &Bitcode, mut module: Module, processor: &str) -> Result
     let llc = |stage: &[&str], module: &Module| {
         // Our host sets the stack's limit. Any other gets enough for plain messages.
         let stack = "--amdgpu-assume-external-call-stack-size=1024";
-        let own = [&processor, "--relocation-model=pic", stack];
+        // Constants that are hoisted out of a loop round `malloc` crowd the registers, and spill.
+        let no_hoisting = "--disable-machine-licm";
+        let own = [&processor, "--relocation-model=pic", stack, no_hoisting];
         bitcode.run_tool(
             "llc",
             &[&BACK_END_OPTIONS[..], &own, stage].concat(),

@@ -14,9 +14,6 @@ const RESIDENT_BLOCKS: usize = 3 * COMPUTE_UNITS as usize;
 /// A launch has hung if it runs this many instructions with no change to memory and no block ending.
 const PATIENCE: u64 = 20_000_000;
 
-/// ROCm 6 silently gives a lane no more.
-const MOST_DYNAMIC_STACK: usize = 16 << 10;
-
 pub struct Launch {
     pub kernel: &'static KernelMetadata,
     pub blocks: [u32; 3],
@@ -26,6 +23,8 @@ pub struct Launch {
     pub local: usize,
     /// What a kernel with a dynamic stack gets for each lane, if that is more than its own need.
     pub stack: usize,
+    /// The most instructions that it may run. This ends a livelock, in which memory keeps changing.
+    pub budget: u64,
 }
 
 /// The fields of a kernel descriptor that decide how a wave starts.
@@ -82,7 +81,7 @@ impl Launch {
         mappings.extend(inputs.into_iter().chain([module.mapping.clone()]));
         mappings.sort_by_key(|mapping| mapping.addresses.start);
         let scratch_limit = match self.kernel.dynamic_stack {
-            true => self.kernel.scratch.max(self.stack).min(MOST_DYNAMIC_STACK),
+            true => self.kernel.scratch.max(self.stack),
             false => self.kernel.scratch,
         };
         let mut global = Global {
@@ -90,6 +89,7 @@ impl Launch {
             scratch_limit,
             clock: random.u32(..).into(),
             idle: 0,
+            budget: self.budget,
         };
 
         let mut waiting =
@@ -186,8 +186,10 @@ impl Block {
             let (address, instruction) = (wave.pc, module.instruction(wave.pc)?);
             wave.pc += instruction.size;
             reach.global.idle += 1;
+            reach.global.budget -= 1;
             let mut step = || {
                 ensure!(reach.global.idle < PATIENCE, "the kernel hangs");
+                ensure!(reach.global.budget > 0, "the kernel is over its budget");
                 instruction.action()?(wave, &mut reach)
             };
             step().with_context(|| {

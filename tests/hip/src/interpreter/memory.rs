@@ -37,6 +37,8 @@ pub struct Global {
     pub clock: u64,
     /// The instructions run since memory last changed.
     pub idle: u64,
+    /// Instructions that the launch has left.
+    pub budget: u64,
 }
 
 pub struct Reach<'a> {

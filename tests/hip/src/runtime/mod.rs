@@ -71,6 +71,7 @@ static RUNTIME: LazyLock<Mutex<Runtime>> = LazyLock::new(|| {
         version: setting("STAND_IN_VERSION", 70_051_831),
         has_hmm: setting("STAND_IN_HMM", true),
         random: Rng::with_seed(setting("SLABHEAP_SEED", 0)),
+        budget: setting("STAND_IN_BUDGET", u64::MAX),
         stack_size: 1024,
         // Handles up to 2 have meanings of their own.
         last_handle: 2,
@@ -84,6 +85,7 @@ struct Runtime {
     version: c_int,
     has_hmm: bool,
     random: Rng,
+    budget: u64,
     stack_size: usize,
     faults: faults::Faults,
     last_handle: Handle,
