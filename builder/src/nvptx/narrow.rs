@@ -31,12 +31,8 @@ fn negation(opcode: &str, operands: &str) -> Option<String> {
 
 /// A store of the low bits of a register that holds a float stores the float's value instead.
 fn store(opcode: &str, operands: &str) -> Option<String> {
-    let stored: u32 = opcode
-        .strip_prefix("st.")?
-        .rsplit_once(".b")?
-        .1
-        .parse()
-        .ok()?;
+    let (_, kind) = opcode.starts_with("st.").then(|| opcode.rsplit_once('.'))??;
+    let stored: u32 = kind.strip_prefix('b')?.parse().ok()?;
     let (address, values) = operands.split_once("], ")?;
     let narrow = stored.max(16);
     let (mut conversions, mut sources) = (String::new(), Vec::new());
@@ -73,6 +69,10 @@ mod tests {
         ] {
             assert_eq!(super::mend(line), format!("{line}\n"));
         }
+        assert_eq!(
+            super::mend("\tst.b8 \t[%rd2+11], %r5;"),
+            "\t{ .reg .b16 low0; cvt.u16.u32 low0, %r5; st.b8 [%rd2+11], low0; }\n"
+        );
         assert_eq!(
             super::mend("\tst.global.v2.b32 \t[%rd1+8], {%r2, %rd3};"),
             "\t{ .reg .b32 low1; cvt.u32.u64 low1, %rd3; st.global.v2.b32 [%rd1+8], {%r2, low1}; }\n"

@@ -7,7 +7,7 @@ use super::policy::{Group, is_roomy};
 use super::pool::Run;
 use super::request::Progress;
 use crate::Lanes;
-use crate::arch::divide_small;
+use crate::arch::{divide_small, opaque};
 use crate::atomic::Order::{Relaxed, Release};
 use crate::layout::{Class, Cursor, HOLE_COUNT_PARTS, Page, Role, Row, Tally};
 
@@ -99,17 +99,15 @@ impl Heap {
     /// start a sweep and later the pool may have pages again.
     #[inline(always)]
     pub(super) fn publish_holes(&self, class: Class, progress: Progress) {
-        let waiting = self.waiting(class, progress);
-        let starved = progress.has(Progress::STARVED);
-        let tickets = if starved {
-            waiting
+        let ahead = if progress.has(Progress::STARVED) {
+            0
         } else {
-            let group = Group {
-                class,
-                lanes: progress.lanes(),
-            };
-            waiting.max(group.hole_tickets(&self.layout, self.slabs_with_holes(class)))
+            let slabs = opaque(self.slabs_with_holes(class));
+            let lanes = progress.lanes();
+            Group { class, lanes }.hole_tickets(&self.layout, slabs)
         };
+        let tickets = ahead.max(self.waiting(class, progress));
+        let starved = progress.has(Progress::STARVED);
         let word = self.word(self.layout.cursor(progress.shard(), class));
         word.store(Cursor::for_holes(tickets, starved).0, Relaxed);
     }
