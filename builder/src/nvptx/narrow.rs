@@ -31,7 +31,9 @@ fn negation(opcode: &str, operands: &str) -> Option<String> {
 
 /// A store of the low bits of a register that holds a float stores the float's value instead.
 fn store(opcode: &str, operands: &str) -> Option<String> {
-    let (_, kind) = opcode.starts_with("st.").then(|| opcode.rsplit_once('.'))??;
+    let (_, kind) = opcode
+        .starts_with("st.")
+        .then(|| opcode.rsplit_once('.'))??;
     let stored: u32 = kind.strip_prefix('b')?.parse().ok()?;
     let (address, values) = operands.split_once("], ")?;
     let narrow = stored.max(16);

@@ -60,7 +60,8 @@ impl Heap {
     #[inline(always)]
     pub(super) fn longest_run_after_sweep(&self, warp: Warp) -> u32 {
         const OUR_TURN: u32 = u32::MAX;
-        let longest = warp.once(|| {
+        // Nothing here panics, and `once` spends registers on that case.
+        let longest = warp.once_per(warp.lanes(), || {
             self.await_sweep(warp.lanes().count())
                 .get()
                 .unwrap_or(OUR_TURN)
