@@ -81,7 +81,6 @@ fn interpreted(
         dir: _dir,
         mut variables,
     } = StandIn::new(bench)?;
-    variables.push(("STAND_IN_BUDGET", "20000000".into()));
     variables.extend(settings.iter().map(|&(name, value)| (name, value.into())));
     slabheap(variables, arguments)
 }
@@ -117,9 +116,13 @@ fn main_job(bench: &Bench) -> Result<()> {
 }
 
 const MIXED: &str = "bench mixed --threads 3000 --heap 16MiB --rounds 1";
+/// Enough for [`MIXED`], which a planted fault can turn into a livelock.
+const MIXED_BUDGET: (&str, &str) = ("STAND_IN_BUDGET", "20000000");
 
 fn mixed(bench: &Bench) -> Result<()> {
-    passes(bench, MIXED)
+    interpreted(bench, &[MIXED_BUDGET], MIXED)?
+        .passed()
+        .map(drop)
 }
 
 fn churn(bench: &Bench) -> Result<()> {
@@ -163,7 +166,10 @@ fn a_missing_target_is_named(bench: &Bench) -> Result<()> {
 
 /// As if `arch::lane` took waves to have 32 lanes.
 fn a_wrong_lane_number_is_caught(bench: &Bench) -> Result<()> {
-    let settings = [("STAND_IN_FAULT", "v_mbcnt_hi_u32_b32=>v_and_b32")];
+    let settings = [
+        ("STAND_IN_FAULT", "v_mbcnt_hi_u32_b32=>v_and_b32"),
+        MIXED_BUDGET,
+    ];
     interpreted(bench, &settings, MIXED)?.failed(1, "error")
 }
 
