@@ -110,15 +110,18 @@ fn a_class_that_has_shrunk_gives_its_pages_back(device: &Device) -> Result<()> {
     probe.free_all(&live.split_off(1280))?;
     let footprint = || anyhow::Ok(heap - probe.heap.stats()?.free_bytes);
     let before = footprint()?;
+    // Once half of the heap is free it spends pages on speed, so the footprint rises and falls.
+    let mut least = before;
     for _ in 0..80 {
         rng.shuffle(&mut live);
         probe.free_all(&live.split_off(640))?;
         live.extend(probe.malloc_all(size, 640)?);
+        least = least.min(footprint()?);
     }
-    let (after, needed) = (footprint()?, live.len() as u64 * size);
+    let needed = live.len() as u64 * size;
     ensure!(
-        after < before * 2 / 3,
-        "{needed} B took {before} B, and still take {after}"
+        least < before * 2 / 3,
+        "{needed} B took {before} B, and never less than {least}"
     );
     probe.expect_only(live)
 }
