@@ -26,11 +26,22 @@ pub const INLINING: [&str; 2] = ["--inline-threshold=25", "--amdgpu-inline-arg-a
 const SUPPORT: &str = include_str!("support.ll");
 
 /// The stack grows up from the start of a lane's scratch memory.
-const STACK: stack::Probe = stack::Probe {
-    space: 1,
-    used: "%pointer = call ptr addrspace(5) @llvm.stacksave.p5()
-           %used = ptrtoint ptr addrspace(5) %pointer to i32",
-};
+fn stack_probe(processor: &str) -> stack::Probe {
+    // `stacksave` divides the stack pointer by the wave's size. That is right only without
+    // architected flat scratch, where the pointer counts the bytes of the whole wave.
+    let counts_the_wave = ["gfx90", "gfx9-generic", "gfx10"];
+    let used = if counts_the_wave.iter().any(|it| processor.starts_with(it)) {
+        "%pointer = call ptr addrspace(5) @llvm.stacksave.p5()
+         %used = ptrtoint ptr addrspace(5) %pointer to i32"
+    } else {
+        "%pointer = call ptr addrspace(5) @llvm.stacksave.p5()
+         %quotient = ptrtoint ptr addrspace(5) %pointer to i32
+         %rounded.up = add i32 %quotient, 1
+         %lanes = call i32 @llvm.amdgcn.wavefrontsize()
+         %used = mul i32 %rounded.up, %lanes"
+    };
+    stack::Probe { space: 1, used }
+}
 
 pub fn code_object(bitcode: &Bitcode, processor: &str) -> Result<Vec<u8>> {
     let link = |options: &[&str], file: &[u8]| {
@@ -66,7 +77,7 @@ pub fn code_object(bitcode: &Bitcode, processor: &str) -> Result<Vec<u8>> {
     let mut module = Module::parse(bitcode.toolchain, &link(&options, &module.to_bitcode()?)?)?;
 
     // No optimiser may follow these, or it would undo them.
-    for function in stack::guard(&mut module, &STACK)? {
+    for function in stack::guard(&mut module, &stack_probe(processor))? {
         // The optimiser took it not to need its place in the grid, which a failure reports.
         function.remove_attributes("amdgpu-no-");
     }
