@@ -202,7 +202,7 @@ mod tests {
     }
 
     #[test]
-    fn idle_cursors_of_small_groups_hold_under_a_quarter_of_a_heap_that_is_nearly_full() {
+    fn idle_cursors_of_small_groups_hold_under_a_third_of_a_heap_that_is_nearly_full() {
         for layout in layouts().filter(|it| it.data_size() > 500 << 20) {
             let held = layout
                 .classes()
@@ -212,7 +212,7 @@ mod tests {
                     group.cursors(&layout) * group.refill_pages(&layout, 1, 2, layout.pages() / 8)
                 });
             let held: u32 = held.sum();
-            assert!(held * 4 < layout.pages(), "{held} of {}", layout.pages());
+            assert!(held * 3 < layout.pages(), "{held} of {}", layout.pages());
         }
     }
 

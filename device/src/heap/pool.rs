@@ -116,8 +116,9 @@ impl Heap {
                 opaque(u32::from(left.free() == 0)),
             );
             let (word, bit) = (page() / PAGES, page() % PAGES);
-            // Adding one at the start carries through the pages that adjoin it.
-            let strays = got & (got + (1 << bit));
+            // Adding one at the start carries through the pages that adjoin it. Shifting `got`
+            // takes fewer registers than shifting the one.
+            let strays = got & (((got >> bit) + 1) << bit);
             let adjoining = (got ^ strays).count_ones();
             taken = opaque(taken + adjoining);
             let whole = (taken == run.len) | (bit + adjoining == PAGES);

@@ -60,13 +60,14 @@ impl Heap {
     #[inline(always)]
     pub(super) fn longest_run_after_sweep(&self, warp: Warp) -> u32 {
         const OUR_TURN: u32 = u32::MAX;
-        // Nothing here panics, and `once` spends registers on that case.
-        let longest = warp.once_per(warp.lanes(), || {
-            self.await_sweep(warp.lanes().count())
-                .get()
-                .unwrap_or(OUR_TURN)
-                .into()
-        }) as u32;
+        // Not `Warp::once`, whose wider result and check for panics make `malloc` spill.
+        let mut longest = OUR_TURN;
+        if warp.leads() {
+            let awaited = self.await_sweep(warp.lanes().count());
+            longest = awaited.get().unwrap_or(OUR_TURN);
+        }
+        warp.sync();
+        let longest = warp.shuffle(longest, warp.lanes().leader());
         if longest == OUR_TURN {
             self.sweep(warp)
         } else {
