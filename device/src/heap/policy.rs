@@ -202,17 +202,19 @@ mod tests {
     }
 
     #[test]
-    fn idle_cursors_of_small_groups_hold_under_a_third_of_a_heap_that_is_nearly_full() {
-        for layout in layouts().filter(|it| it.data_size() > 500 << 20) {
-            let held = layout
-                .classes()
-                .filter(|&it| layout.fits_a_page(it))
-                .map(|class| {
-                    let group = Group { class, lanes: 2 };
-                    group.cursors(&layout) * group.refill_pages(&layout, 1, 2, layout.pages() / 8)
-                });
-            let held: u32 = held.sum();
-            assert!(held * 3 < layout.pages(), "{held} of {}", layout.pages());
+    fn what_a_refill_takes_ahead_shrinks_with_the_pool() {
+        for layout in layouts() {
+            for class in layout.classes().filter(|&it| layout.fits_a_page(it)) {
+                let pages = |free| Group { class, lanes: 1 }.refill_pages(&layout, 1, 1, free);
+                let taken = [
+                    0,
+                    layout.pages() / 64,
+                    layout.pages() / 8,
+                    layout.pages() / 2,
+                ]
+                .map(pages);
+                assert!(taken.is_sorted() && taken[0] <= 2, "{class:?}: {taken:?}");
+            }
         }
     }
 
