@@ -11,6 +11,9 @@ use super::{Gpu, call_in_context, succeeded, text_before_nul};
 use crate::driver::Handle;
 use crate::{AddressInfo, Error, Image, Owner, Result};
 
+/// The first version of ROCm 7, as `hipRuntimeGetVersion` gives it.
+pub(super) const ROCM_7: i32 = 70_000_000;
+
 /// ROCm 6.4, the first to load a code object for a family of processors.
 const FIRST_WITH_FAMILIES: c_int = 60_400_000;
 
@@ -93,7 +96,7 @@ impl Gpu {
         let mut version = 0;
         // SAFETY: the output is a local.
         unsafe { call!(self.api, calls.version(&mut version)) }?;
-        Ok(if version < 70_000_000 {
+        Ok(if version < ROCM_7 {
             limit.min(16 << 10)
         } else {
             limit

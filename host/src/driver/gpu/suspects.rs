@@ -13,9 +13,9 @@ use libloading::Library;
 use parking_lot::Mutex;
 
 use super::api::{Api, Vendor, call};
+use super::hip::ROCM_7;
 use crate::driver::Handle;
 
-const ROCM_7: c_int = 70_000_000;
 const MOST_NAMED: usize = 4;
 
 // From `hsa.h` and `hsa_ext_amd.h`. An event starts with its type.

@@ -131,7 +131,7 @@ calls! {
         let fits = |axis: usize| blocks[axis].checked_mul(threads[axis]).is_some_and(|all| all != 0);
         require((0..3).all(fits) && x * y * z <= kernel.max_block_size && local <= 64 << 10, InvalidValue)?;
         // ROCm 6 silently gives a lane no more than this.
-        let most = if runtime.version < 70_000_000 { 16 << 10 } else { usize::MAX };
+        let most = if runtime.is_rocm_7() { usize::MAX } else { 16 << 10 };
         let (arguments, stack) = (pack(kernel, parameters), runtime.stack_size.min(most));
         let launch = Launch { kernel, blocks, threads, arguments, local: local as usize, stack, budget: runtime.budget };
         let module = runtime.module(module)?.clone();
