@@ -11,7 +11,7 @@ use crate::{Error, Result, Target, Toolchain, amdgpu, nvptx};
 
 /// For `llc`, on both vendors. Straight-line strength reduction takes `p[x + 1]` for `p[x]` and one
 /// more, also where `x + 1` wraps, which breaks `sort` (llvm/llvm-project#204278).
-pub const BACK_END_OPTIONS: [&str; 2] = ["-O3", "--opt-disable=slsr"];
+pub const BACK_END_OPTIONS: [&str; 3] = ["-O3", "--opt-disable=slsr", "--opt-bisect-verbose=false"];
 
 /// Whether an image may leave symbols for a later link to define.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

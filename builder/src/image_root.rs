@@ -16,7 +16,12 @@ unsafe extern "C" {}
 // amdgpu-device-libs has one too.
 #[cfg_attr(target_arch = "amdgpu", linkage = "weak")]
 #[unsafe(no_mangle)]
-unsafe extern "C" fn memcmp(left: *const u8, right: *const u8, len: usize) -> i32 {
+unsafe extern "C" fn memcmp(
+    left: *const core::ffi::c_void,
+    right: *const core::ffi::c_void,
+    len: usize,
+) -> i32 {
+    let (left, right) = (left.cast::<u8>(), right.cast::<u8>());
     // Each test waits for its loads, so eight bytes go together. Past the end, the last repeats.
     let chunk = |bytes: *const u8, start: usize| {
         // SAFETY: the caller passes two ranges of `len` readable bytes.

@@ -68,7 +68,7 @@ impl Toolchain {
     fn download(shell: &Shell) -> Result<Self> {
         for install in [with_rustup, with_micromamba] {
             if Self::find()?.is_none()
-                && let Err(error) = install(shell, &format!("{RELEASE}.0"))
+                && let Err(error) = install(shell, RELEASE)
             {
                 eprintln!("{error}");
             }

@@ -9,9 +9,9 @@ use xshell::{Cmd, Shell, cmd};
 use crate::sysroot::Sysroot;
 use crate::{Error, Result, Target, cache_dir};
 
-/// The Rust release that compiles for GPUs. Earlier ones do not mark GPU functions `convergent`,
-/// and later ones may change the unstable features that device code uses.
-pub(crate) const RELEASE: &str = "1.96";
+/// The Rust release that compiles for GPUs. Another may differ in the unstable features that device
+/// code uses, and in the numbers of LLVM's C interface.
+pub(crate) const RELEASE: &str = "1.100";
 
 /// Prefixes of the variables by which an enclosing build would steer a nested one.
 const OUTER_SETTINGS: [&str; 8] = [
@@ -40,7 +40,7 @@ impl Toolchain {
         Ok(Self { sysroot })
     }
 
-    /// A toolchain that can compile for GPUs: Rust 1.96 with `rust-src` and `llvm-tools`. Looks in
+    /// A toolchain that can compile for GPUs: Rust 1.100 with `rust-src` and `llvm-tools`. Looks in
     /// the [cache](cache_dir), at the host's toolchain, and among rustup's.
     pub fn find() -> Result<Option<Self>> {
         let shell = &Shell::new()?;

@@ -3,19 +3,18 @@
 use core::alloc::{GlobalAlloc, Layout};
 use core::ptr::NonNull;
 
-use allocator_api2::alloc::{AllocError, Allocator};
-
 use crate::layout::GRANULE;
 use crate::{Heap, arch, bulk, checked};
 
 /// The heap that the calling kernel's module was loaded on.
 ///
 /// The crate's `alloc` feature makes it the global allocator of each image, so that `Vec`, `Box`,
-/// `String` and `BTreeMap` use it. It is also an [`Allocator`], as is a [`Heap`] that a kernel takes
-/// as a parameter. Blocks can be aligned to at most 64 KiB.
+/// `String` and `BTreeMap` use it. It is also an [`Allocator`](core::alloc::Allocator), as is a
+/// [`Heap`] that a kernel takes as a parameter. Blocks can be aligned to at most 64 KiB.
 ///
 /// ```
-/// use allocator_api2::alloc::Allocator;
+/// use core::alloc::Allocator;
+///
 /// use slabheap_device::{Global, kernel};
 ///
 /// #[kernel]
@@ -144,18 +143,19 @@ unsafe impl GlobalAlloc for Global {
     }
 }
 
-/// Implements [`Allocator`] by two calls that need not serve empty blocks.
+/// Implements `Allocator` by two calls that need not serve empty blocks: `core`'s trait, and the
+/// copy of it that `hashbrown` asks for.
 macro_rules! allocator {
-    ($type:ty: |$this:ident, $block:ident, $layout:ident| $alloc:expr, $free:expr) => {
+    (in $api:ident, $type:ty: |$this:ident, $block:ident, $layout:ident| $alloc:expr, $free:expr) => {
         // SAFETY: every copy of the value stands for the same heap, whose blocks stay valid until
         // they are freed.
-        unsafe impl Allocator for $type {
+        unsafe impl $api::alloc::Allocator for $type {
             #[inline]
-            fn allocate(&self, $layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
+            fn allocate(&self, $layout: Layout) -> Result<NonNull<[u8]>, $api::alloc::AllocError> {
                 let $this = self;
                 let block = match $layout.size() {
                     0 => $layout.dangling_ptr(),
-                    _ => NonNull::new($alloc).ok_or(AllocError)?,
+                    _ => NonNull::new($alloc).ok_or($api::alloc::AllocError)?,
                 };
                 Ok(NonNull::slice_from_raw_parts(block, $layout.size()))
             }
@@ -169,6 +169,10 @@ macro_rules! allocator {
                 }
             }
         }
+    };
+    ($type:ty: $($calls:tt)*) => {
+        allocator!(in core, $type: $($calls)*);
+        allocator!(in allocator_api2, $type: $($calls)*);
     };
 }
 

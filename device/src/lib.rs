@@ -24,12 +24,7 @@
 #![no_std]
 #![cfg_attr(
     target_arch = "nvptx64",
-    feature(
-        abi_unadjusted,
-        asm_experimental_arch,
-        link_llvm_intrinsics,
-        stdarch_nvptx
-    )
+    feature(asm_experimental_arch, link_llvm_intrinsics, stdarch_nvptx)
 )]
 #![cfg_attr(
     target_arch = "amdgpu",

@@ -2,9 +2,10 @@
 
 use std::ffi::OsString;
 use std::path::Path;
+use std::sync::OnceLock;
 use std::{env, fs};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 use tempfile::TempDir;
 use xshell::{Shell, cmd};
@@ -57,11 +58,31 @@ pub struct StandIn {
     pub variables: Variables,
 }
 
+/// The stand-in as a shared library. Only cargo knows where it keeps that.
+fn built_stand_in() -> Result<&'static str> {
+    static FILE: OnceLock<Result<String>> = OnceLock::new();
+    let build = || {
+        let (shell, cargo) = (xshell::Shell::new()?, env!("CARGO"));
+        let arguments = "build --offline --package slabheap-hip-stand-in --message-format json";
+        let messages = shell.cmd(cargo).args(arguments.split(' ')).read()?;
+        let artifact = messages
+            .lines()
+            .nth_back(1)
+            .context("cargo built nothing")?;
+        let artifact: serde_json::Value = serde_json::from_str(artifact)?;
+        let files = artifact["filenames"].as_array().into_iter().flatten();
+        let library = files
+            .filter_map(|file| file.as_str())
+            .find(|file| file.ends_with(".so"));
+        Ok(library.context("cargo built no shared library")?.to_owned())
+    };
+    (FILE.get_or_init(build).as_deref()).map_err(|error| anyhow!("{error:#}"))
+}
+
 impl StandIn {
     pub fn new(bench: &Bench) -> Result<Self> {
         let dir = tempfile::tempdir()?;
-        let built = env::current_exe()?.with_file_name("libslabheap_hip_stand_in.so");
-        fs::copy(built, dir.path().join(LIBRARY))?;
+        fs::copy(built_stand_in()?, dir.path().join(LIBRARY))?;
         let variables = vec![
             ("LD_LIBRARY_PATH", dir.path().into()),
             ("STAND_IN_OBJDUMP", bench.objdump.clone().into()),

@@ -7,9 +7,13 @@ use crate::passes::rewrite::{Snippet, rewrite, split_vectors};
 
 /// The object file of `module`.
 pub fn compile(bitcode: &Bitcode, mut module: Module, processor: &str) -> Result<Vec<u8>> {
-    split_vectors(&module, |it| it.opcode() == Opcode::SDiv)?;
+    split_vectors(&module, |it| {
+        it.opcode() == Opcode::SDiv || is_narrow_cast(it)
+    })?;
     rewrite(&mut module, |it| {
-        divide_by_minus_one(it).or_else(|| quiet_operands(it))
+        divide_by_minus_one(it)
+            .or_else(|| quiet_operands(it))
+            .or_else(|| widen_cast(it))
     })?;
 
     let is_rdna = !processor.starts_with("gfx9");
@@ -68,6 +72,26 @@ fn quiet_operands(call: Value) -> Option<Snippet> {
          ret {float} %result"
     );
     Some(body.into())
+}
+
+fn is_narrow_cast(call: Value) -> bool {
+    let is_cast = |it: Value| it.name().starts_with("llvm.fptosi.sat.");
+    call.called_function().is_some_and(is_cast) && call.type_of().integer_bits() == Some(16)
+}
+
+/// A float's cast to `i16` is clamped from below by 32768, where it should be by -32768.
+fn widen_cast(call: Value) -> Option<Snippet> {
+    is_narrow_cast(call).then(|| {
+        let body = format!(
+            "%wide = call i32 @llvm.fptosi.sat({} %a0)
+             %raised = call i32 @llvm.smax(i32 %wide, i32 -32768)
+             %clamped = call i32 @llvm.smin(i32 %raised, i32 32767)
+             %result = trunc i32 %clamped to i16
+             ret i16 %result",
+            call.arguments()[0].type_of()
+        );
+        body.into()
+    })
 }
 
 /// On RDNA, adding a local's place to a negative offset is split in two, and loses the carry.

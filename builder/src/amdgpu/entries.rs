@@ -16,7 +16,7 @@ pub fn add(module: &mut Module) -> Result<()> {
         body.set_linkage(Linkage::Internal);
         body.inline_always();
     }
-    module.run("always-inline")
+    module.inline()
 }
 
 fn entry(

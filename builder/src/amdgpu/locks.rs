@@ -38,7 +38,7 @@ pub fn inline_waits(module: &mut Module) -> Result<()> {
             break;
         }
         lockers.into_iter().for_each(Value::inline_always);
-        module.run("always-inline")?;
+        module.inline()?;
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! LLVM's C interface, in the library that comes with the device toolchain.
 //!
-//! The signatures and numbers are those of `llvm-c` in LLVM 22, which the toolchain's release fixes.
+//! The signatures and numbers are those of `llvm-c` in LLVM 23, which the toolchain's release fixes.
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::path::Path;
@@ -23,7 +23,7 @@ macro_rules! functions {
 
         impl Api {
             /// # Safety
-            /// `path` is LLVM 22.
+            /// `path` is LLVM 23.
             unsafe fn open(path: &Path) -> Result<Self, libloading::Error> {
                 // SAFETY: the caller's contract, and the library stays open beside its functions.
                 unsafe {
@@ -59,6 +59,17 @@ functions! {
     GetTarget(Ref) -> Text;
     GetModuleDataLayout(Ref) -> Ref;
     GetModuleInlineAsm(Ref, *mut usize) -> *const u8;
+    InitializeNVPTXTargetInfo();
+    InitializeNVPTXTarget();
+    InitializeNVPTXTargetMC();
+    InitializeAMDGPUTargetInfo();
+    InitializeAMDGPUTarget();
+    InitializeAMDGPUTargetMC();
+    GetTargetFromTriple(Text, *mut Ref, *mut *mut c_char) -> Bool;
+    CreateTargetMachineOptions() -> Ref;
+    DisposeTargetMachineOptions(Ref);
+    CreateTargetMachineWithOptions(Ref, Text, Ref) -> Ref;
+    DisposeTargetMachine(Ref);
     CreatePassBuilderOptions() -> Ref;
     DisposePassBuilderOptions(Ref);
     RunPasses(Ref, Text, Ref, Ref) -> Ref;
@@ -162,12 +173,23 @@ static API: OnceLock<Api> = OnceLock::new();
 /// Opens the library, unless one is open.
 ///
 /// # Safety
-/// `path` is LLVM 22.
+/// `path` is LLVM 23.
 pub unsafe fn open(path: &Path) -> Result<(), libloading::Error> {
     if API.get().is_none() {
         // SAFETY: the caller's contract.
         let api = unsafe { Api::open(path) }?;
-        API.get_or_init(|| api);
+        API.get_or_init(|| {
+            // SAFETY: these have no preconditions, and no other thread can call them meanwhile.
+            unsafe {
+                (api.InitializeNVPTXTargetInfo)();
+                (api.InitializeNVPTXTarget)();
+                (api.InitializeNVPTXTargetMC)();
+                (api.InitializeAMDGPUTargetInfo)();
+                (api.InitializeAMDGPUTarget)();
+                (api.InitializeAMDGPUTargetMC)();
+            }
+            api
+        });
     }
     Ok(())
 }

@@ -94,7 +94,34 @@ impl Module {
 
     /// Runs a pipeline, written as for `opt -passes`.
     pub fn run(&mut self, passes: &str) -> Result<()> {
-        run_passes(api::api().RunPasses, self.module, passes)
+        // Without one, a function is inlined only into those that name the very same processor.
+        let machine = self.target_machine()?;
+        let result = run_passes(api::api().RunPasses, self.module, machine, passes);
+        llvm!(DisposeTargetMachine(machine));
+        result
+    }
+
+    fn target_machine(&self) -> Result<Ref> {
+        let triple = llvm!(GetTarget(self.module));
+        let (mut target, mut problem) = (null_mut(), null_mut());
+        if llvm!(GetTargetFromTriple(triple, &mut target, &mut problem)) != 0 {
+            return Err(Error::Llvm(message(problem)));
+        }
+        let options = llvm!(CreateTargetMachineOptions());
+        let machine = llvm!(CreateTargetMachineWithOptions(target, triple, options));
+        llvm!(DisposeTargetMachineOptions(options));
+        Ok(machine)
+    }
+
+    /// Inlines what must always be inlined. It is an error if LLVM declines for one of the
+    /// builder's own functions, which may be right only in their caller's frame.
+    pub fn inline(&mut self) -> Result<()> {
+        self.run("always-inline")?;
+        let is_own = |it: &Value| it.name().starts_with("slabheap.") && !it.is_declaration();
+        match (self.functions().filter(is_own)).find(|it| it.users().next().is_some()) {
+            Some(left) => Err(Error::Llvm(format!("`{}` was not inlined", left.name()))),
+            None => Ok(()),
+        }
     }
 
     /// The module as bitcode, if it is valid.
@@ -201,15 +228,16 @@ fn symbols(module: Ref) -> impl Iterator<Item = Value> {
     functions(module).chain(variables(module))
 }
 
-/// `run` is the function that suits `unit`, a module or a function.
+/// `run` is the function that suits `unit`, a module or a function. `machine` may be null.
 pub(super) fn run_passes(
     run: unsafe extern "C" fn(Ref, *const std::ffi::c_char, Ref, Ref) -> Ref,
     unit: Ref,
+    machine: Ref,
     passes: &str,
 ) -> Result<()> {
     let options = llvm!(CreatePassBuilderOptions());
-    // SAFETY: the handles are alive, and these passes need no target machine.
-    let error = unsafe { run(unit, c_text(passes).as_ptr(), null_mut(), options) };
+    // SAFETY: the handles are alive.
+    let error = unsafe { run(unit, c_text(passes).as_ptr(), machine, options) };
     llvm!(DisposePassBuilderOptions(options));
     if error.is_null() {
         return Ok(());

@@ -42,7 +42,7 @@ macro_rules! numbers {
 
 numbers! {
     /// What sort of thing a value is.
-    Kind { Function = 5, Variable = 8, Assembly = 23, Instruction = 24 }
+    Kind { Function = 5, Variable = 8, Assembly = 24, Instruction = 25 }
 }
 numbers! {
     /// What an instruction does.
@@ -224,7 +224,7 @@ impl Value {
 
     /// Runs function passes, written as for `opt -passes`.
     pub fn run(self, passes: &str) -> Result<()> {
-        run_passes(api::api().RunPassesOnFunction, self.0, passes)
+        run_passes(api::api().RunPassesOnFunction, self.0, null_mut(), passes)
     }
 
     /// Has the next inliner inline it, wherever it can.

@@ -51,7 +51,7 @@ pub fn rewrite(module: &mut Module, rule: impl Fn(Value) -> Option<Snippet>) -> 
         format!("define linkonce_odr {result} @{name}({parameters}) alwaysinline {{\n{body}\n}}\n")
     });
     module.link_text(&String::from_iter(items.into_iter().chain(definitions)))?;
-    module.run("always-inline")
+    module.inline()
 }
 
 /// Turns the `wanted` operations on vectors into ones on their elements, for which rules are written.

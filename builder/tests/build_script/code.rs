@@ -57,7 +57,11 @@ pub fn atomics_keep_their_ordering() -> Outcome {
             "fetch_or(1, SeqCst)",
             "fence.sc.sys atom.acquire.sys.global.or.b32",
         ),
-        ("U16", "swap(1, Acquire)", "atom.acquire.sys.global.cas.b32"),
+        (
+            "U16",
+            "swap(1, Acquire)",
+            "ld.relaxed.sys.global.b32 atom.relaxed.sys.global.cas.b32 fence.acq_rel.sys",
+        ),
         (
             "U32",
             "fetch_add(1, Relaxed)",

@@ -5,7 +5,7 @@ mod inputs;
 mod project;
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 use std::{env, fs};
 
 use libtest_mimic::{Arguments, Failed, Trial};
@@ -26,7 +26,9 @@ fn main() -> ExitCode {
     let has_toolchain = Toolchain::find().unwrap().is_some();
     let lacks = |target| !has_toolchain || !selected.contains(&target);
     // The host's own toolchain cannot be hidden from the builder.
-    let host_fits = rustc_version().starts_with("rustc 1.96.");
+    let host_fits = Toolchain::host()
+        .and_then(|host| host.llvm_tool("llc"))
+        .is_ok_and(|llc| llc.exists());
     macro_rules! trial {
         ($test:path) => {
             Trial::test(stringify!($test), $test)
@@ -62,11 +64,6 @@ fn main() -> ExitCode {
             .with_ignored_flag(is_ignored)
     }));
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
-}
-
-fn rustc_version() -> String {
-    let output = Command::new("rustc").arg("--version").output().unwrap();
-    String::from_utf8(output.stdout).unwrap()
 }
 
 fn cpu_image_runs_despite_the_outer_environment() -> Outcome {

@@ -16,7 +16,7 @@ pub const CHECKS_MASKS: bool = true;
 pub const ORDERS_BY_DEPENDENCE: bool = true;
 
 // SAFETY: the signatures are LLVM's. `Warp` upholds what the warp operations ask of their masks.
-unsafe extern "unadjusted" {
+unsafe extern "llvm-intrinsic" {
     /// The multiprocessor's cycle count.
     #[link_name = "llvm.nvvm.read.ptx.sreg.clock64"]
     pub safe fn clock() -> u64;

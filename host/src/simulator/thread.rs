@@ -139,7 +139,7 @@ unsafe extern "C-unwind" fn access(word: *mut u64, access: Access, _: Order) -> 
     // SAFETY: device code passes a valid word. Other host threads may be running kernels on it.
     let word = unsafe { AtomicU64::from_ptr(word) };
     let changed = |old| access.written(old).filter(|&new| new != old);
-    let result = word.fetch_update(Ordering::SeqCst, Ordering::SeqCst, changed);
+    let result = word.try_update(Ordering::SeqCst, Ordering::SeqCst, changed);
     with_turn(|turn| turn.wrote.set(turn.wrote.get() || result.is_ok()));
     result.unwrap_or_else(|unchanged| unchanged)
 }

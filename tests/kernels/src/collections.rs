@@ -91,6 +91,15 @@ fn hashbrown_works_on_both_allocators() {
     assert_eq!((squares[&49], seen.len()), (2401, 7));
 }
 
+#[kernel_test(threads = 33)]
+fn vec_and_box_work_on_a_heap_that_they_are_given() {
+    let mut numbers = Vec::new_in(Global::heap());
+    numbers.extend(0..100 + thread::index());
+    let last = Box::new_in(numbers[99], Global);
+    assert_ne!(Global::heap().usable_size(numbers.as_ptr().cast()), 0);
+    assert_eq!(*last, 99);
+}
+
 #[kernel_test]
 fn a_fresh_block_is_poisoned() {
     let block = black_box(Vec::<u8>::with_capacity(13));

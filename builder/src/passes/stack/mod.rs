@@ -63,7 +63,8 @@ pub fn guard(module: &mut Module, probe: &Probe) -> Result<Vec<Value>> {
     }
     module.link_text(&source)?;
     handler.inspect(|it| it.set_linkage(Linkage::Internal));
-    module.run("always-inline,globaldce")?;
+    module.inline()?;
+    module.run("globaldce")?;
     let is_guarded = |it: &Value| depths.get(it).is_some_and(|it| it.is_guarded);
     Ok(module.functions().filter(is_guarded).collect())
 }

@@ -6,7 +6,7 @@ use crate::runtime::{Binding, Stamp};
 use crate::thread;
 
 // SAFETY: the signatures are LLVM's.
-unsafe extern "unadjusted" {
+unsafe extern "llvm-intrinsic" {
     #[link_name = "llvm.nvvm.exit"]
     pub safe fn exit() -> !;
     #[link_name = "llvm.nvvm.barrier.cta.red.popc.all"]

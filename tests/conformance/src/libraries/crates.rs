@@ -53,7 +53,7 @@ fn hashbrown(rng: &mut Rng, trace: &mut Trace) {
 }
 
 fn smallvec(rng: &mut Rng, trace: &mut Trace) {
-    let mut small = SmallVec::<[u16; 6]>::new();
+    let mut small = SmallVec::<u16, 6>::new();
     for _ in 0..rng.usize(1..14) {
         small.insert(rng.usize(..=small.len()), rng.u16(..));
     }
@@ -91,7 +91,7 @@ fn postcard(rng: &mut Rng, trace: &mut Trace) {
         Err(rng.char(..))
     };
     let message: Message = (rng.i128(..) >> rng.u8(..128), sentence(rng), list, last);
-    let encoded = postcard::to_allocvec(&message).unwrap_or_default();
+    let encoded = postcard::to_vec(&message).unwrap_or_default();
     let decode = |bytes| postcard::from_bytes::<Message>(bytes).ok();
     see! { trace,
         encoded, decode(&encoded) == Some(message), decode(&encoded[..encoded.len() / 2]).is_some(),

@@ -51,7 +51,7 @@ pub struct Syntax {
     pub halves: [[bool; 4]; 2],
     /// The same, for whether it negates that.
     pub negates: [[bool; 4]; 2],
-    /// What `hwreg(..)` or `sendmsg(..)` holds.
+    /// What `hwreg(..)`, `sendmsg(..)` or `swizzle(..)` holds.
     pub special: String,
 }
 
@@ -124,7 +124,10 @@ impl Syntax {
         if NO_OPERATIONS.iter().any(|start| name.starts_with(start)) {
             (syntax.name, rest) = ("s_nop".into(), "");
         }
-        if let Some((before, special)) = rest.split_once("hwreg(").or(rest.split_once("sendmsg(")) {
+        if let Some((before, special)) = ["hwreg(", "sendmsg(", "offset:swizzle("]
+            .iter()
+            .find_map(|it| rest.split_once(it))
+        {
             (rest, syntax.special) = (before, special.trim_end_matches(')').into());
         }
         for word in rest.split(' ').map(|word| word.trim_end_matches(',')) {

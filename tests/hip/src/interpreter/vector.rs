@@ -76,6 +76,13 @@ pub fn decode(syntax: &Syntax) -> Option<Action> {
                 });
             })
         }
+        "ds_swizzle_b32" => {
+            let sources = swizzle(&syntax.special)?;
+            on_registers(move |wave| {
+                let values = wave.row(a);
+                wave.set_lanes(to, |_, lane| values[lane / 32 * 32 + sources[lane % 32]]);
+            })
+        }
         "v_cndmask_b32" | "v_cndmask_b16" => on_registers(move |wave| {
             // A dual instruction leaves the condition unnamed.
             let mask = wave.scalar(if c.place == Place::Nowhere {
@@ -125,6 +132,19 @@ pub fn decode(syntax: &Syntax) -> Option<Action> {
             }
         }
     }
+}
+
+/// The lane that each of 32 reads, for a pattern such as `BROADCAST,8,3`.
+fn swizzle(pattern: &str) -> Option<[usize; 32]> {
+    let (kind, numbers) = pattern.split_once(',')?;
+    let numbers: Option<Vec<usize>> = numbers.split(',').map(|it| it.parse().ok()).collect();
+    let (kept, set, flipped) = match (kind, &numbers?[..]) {
+        ("BROADCAST", &[group, lane]) => (!(group - 1), lane, 0),
+        ("SWAP", &[group]) => (!0, 0, group),
+        ("REVERSE", &[group]) => (!0, 0, group - 1),
+        _ => return None,
+    };
+    Some(std::array::from_fn(|lane| (lane & kept | set) ^ flipped))
 }
 
 /// Writes a mask to `to`, or else to `exec`.
