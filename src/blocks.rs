@@ -36,6 +36,8 @@ pub struct Rig {
     pub device: Device,
     pub stream: Stream,
     pub module: Module,
+    /// Whether its heaps grow.
+    pub grows: bool,
 }
 
 impl Rig {
@@ -45,6 +47,7 @@ impl Rig {
             device: device.clone(),
             module: module.context(Refusal::new("cannot load the kernels"))?,
             stream: device.stream()?,
+            grows: false,
         })
     }
 
@@ -56,9 +59,12 @@ impl Rig {
         Ok(self.module.kernel(signature)?)
     }
 
-    /// A new heap. One that cannot be had is bad usage, since the user chose its size.
+    /// A new heap of `bytes`, or that may grow to them. One that cannot be had is bad usage, since the user chose its size.
     pub fn heap(&self, bytes: usize) -> Result<Heap> {
-        let heap = self.device.heap(bytes);
+        let heap = match self.grows {
+            true => self.device.growing_heap_up_to(bytes),
+            false => self.device.heap(bytes),
+        };
         heap.with_context(|| Refusal::new(format!("cannot create a heap of {bytes} bytes")))
     }
 

@@ -43,7 +43,11 @@ pub struct Options {
     #[arg(long, value_name = "N")]
     operations: Option<u64>,
 
-    /// The size of the heap [default: 2 GiB, or 2 MiB on the CPU]
+    /// Use a heap that grows, with --heap as its limit, and trim it after each time that it is full
+    #[arg(long)]
+    growing: bool,
+
+    /// The size of the heap [default: 2 GiB; on the CPU 2 MiB, or 12 MiB if it grows]
     #[arg(long, value_name = "SIZE", value_parser = size::parse)]
     heap: Option<usize>,
 
@@ -68,6 +72,8 @@ struct Row {
     nulls: u64,
     /// The phases that ran the heap out of memory.
     exhaustions: u64,
+    /// The bytes that trimming gave back, and the heap took again.
+    trimmed: u64,
     mismatches: u64,
     live_blocks: u64,
 }
@@ -93,6 +99,7 @@ struct Stress<'a> {
     random: fastrand::Rng,
     phase: Phase,
     exhaustions: u64,
+    trimmed: u64,
 }
 
 impl<'a> Stress<'a> {
@@ -111,6 +118,7 @@ impl<'a> Stress<'a> {
             random: fastrand::Rng::with_seed(seed),
             phase: Phase::Roomy(ROOMY_ROUNDS),
             exhaustions: 0,
+            trimmed: 0,
         };
         // The kernels get the table and the counts as pointers, so nothing else waits for their zeros.
         device.synchronize()?;
@@ -171,7 +179,10 @@ impl<'a> Stress<'a> {
             Phase::Roomy(_) | Phase::Filling => Phase::Filling,
             Phase::Full => {
                 self.exhaustions += 1;
-                self.drain(roomy)?;
+                // Survivors lie all over the heap, so only without them is there much to trim.
+                let keeps_none = self.rig.grows && self.random.bool();
+                self.drain(if keeps_none { 0 } else { roomy })?;
+                self.trimmed += self.heap.trim()?;
                 Phase::Roomy(ROOMY_ROUNDS)
             }
         };
@@ -212,8 +223,15 @@ fn operations(counts: Counts) -> u64 {
 }
 
 pub fn run(device: &Device, options: &Options, seed: u64, report: &mut Report) -> Result<()> {
-    let rig = Rig::new(device)?;
-    let default_heap = if rig.is_simulated() { 2 << 20 } else { 2 << 30 };
+    let rig = Rig {
+        grows: options.growing,
+        ..Rig::new(device)?
+    };
+    let default_heap = match (rig.is_simulated(), rig.grows) {
+        (false, _) => 2 << 30,
+        (true, false) => 2 << 20,
+        (true, true) => 12 << 20,
+    };
     let heap = options.heap.unwrap_or(default_heap);
     let mut stress = Stress::new(&rig, heap, seed)?;
 
@@ -255,6 +273,7 @@ pub fn run(device: &Device, options: &Options, seed: u64, report: &mut Report) -
         frees: counts.frees,
         nulls: counts.nulls,
         exhaustions: stress.exhaustions,
+        trimmed: stress.trimmed,
         mismatches: counts.mismatches,
         live_blocks: stress.heap.stats()?.live_blocks,
     })?;

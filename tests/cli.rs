@@ -254,6 +254,29 @@ fn the_first_null_comes_when_the_heap_is_full() {
 }
 
 #[test]
+fn a_heap_grows_for_one_kernel_and_is_trimmed() {
+    let row = bench("grow --size 64KiB --threads 1024 --rounds 1").remove(0);
+    assert!(
+        (1.0..2.5).contains(&number(&row, "mapped_over_live")),
+        "{row}"
+    );
+    assert!(row["nulls"] == 0 && row["new"] == row["trimmed"], "{row}");
+    let row = bench("mixed --growing --threads 8192 --rounds 1").remove(0);
+    assert!(row["nulls"] == 0 && row["overlaps"] == 0, "{row}");
+}
+
+#[test]
+fn stress_grows_and_trims_its_heap() {
+    let arguments = "stress --growing --operations 600000 --seconds 600";
+    let row = rows(&mut on_cpu(arguments), 0).remove(0);
+    assert!(
+        number(&row, "exhaustions") > 0.0 && number(&row, "trimmed") > 0.0,
+        "{row}"
+    );
+    assert!(row["mismatches"] == 0 && row["live_blocks"] == 0, "{row}");
+}
+
+#[test]
 fn only_the_starved_thread_gets_null() {
     let row = bench("starved --threads 32 --heap 16MiB --rounds 1").remove(0);
     assert!(number(&row, "refused") >= 2.0 && row["nulls"] == 0, "{row}");

@@ -11,7 +11,7 @@ use xshell::{Shell, cmd};
 
 use crate::kernel_crate::lock;
 use crate::messages::Messages;
-use crate::{Error, Result, Target, Toolchain};
+use crate::{Error, Result, Target, Toolchain, nvptx};
 
 /// A directory for rustc's `--sysroot`.
 pub struct Sysroot {
@@ -30,7 +30,7 @@ impl Sysroot {
             toolchain.triple(&shell, target)?,
             target.library_rustflags(),
         );
-        let specification = specification(&shell, &rustc, &triple)?;
+        let specification = specification(&shell, &rustc, target, &triple)?;
         let mut hasher = DefaultHasher::new();
         (cmd!(shell, "{rustc} -vV").read()?, &specification, &flags).hash(&mut hasher);
         let dir = build_dir.join(format!("sysroot-{:016x}", hasher.finish()));
@@ -86,7 +86,7 @@ impl Sysroot {
 }
 
 /// The built-in target, but for what the builder takes over from rustc.
-fn specification(shell: &Shell, rustc: &Path, triple: &str) -> Result<String> {
+fn specification(shell: &Shell, rustc: &Path, gpu: &Target, triple: &str) -> Result<String> {
     let print = cmd!(
         shell,
         "{rustc} -Zunstable-options --print target-spec-json --target {triple}"
@@ -96,5 +96,9 @@ fn specification(shell: &Shell, rustc: &Path, triple: &str) -> Result<String> {
     target["static-initializer-must-be-acyclic"] = false.into();
     // Otherwise LTO takes in `compiler_builtins`, and drops the routines that nothing calls yet.
     target["no-builtins"] = false.into();
+    if *gpu == Target::Nvptx {
+        // rustc is phasing out unstable features on the command line.
+        target["features"] = nvptx::FEATURES.into();
+    }
     Ok(target.to_string())
 }

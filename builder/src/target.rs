@@ -76,10 +76,7 @@ impl Target {
             ]
         };
         let mut flags = match self {
-            Self::Nvptx => {
-                let features = format!("-Ctarget-feature={}", nvptx::FEATURES);
-                [gpu(nvptx::PROCESSOR), vec![features]].concat()
-            }
+            Self::Nvptx => gpu(nvptx::PROCESSOR),
             Self::Amdgpu(_) => gpu(amdgpu::ANY_PROCESSOR),
             Self::Cpu => Vec::new(),
         };

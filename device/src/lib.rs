@@ -19,7 +19,7 @@
 //! |---|---|
 //! | `alloc` | Makes [`Global`] the global allocator of kernels, for `Vec`, `Box` and the rest |
 //! | `vendor-alloc` | Makes CUDA's own `malloc` the global allocator instead, to compare a program on both |
-//! | `checked` | Compiles in the [checks](checked) that a checked heap needs |
+//! | `checked` | Compiles in the checks that a checked heap needs |
 //! | `no-panic-messages` | Reports only where a panic was, which spares kernels the formatting code |
 #![no_std]
 #![cfg_attr(
@@ -35,44 +35,34 @@
 #[cfg(feature = "alloc")]
 extern crate alloc;
 
+// The layers, from the targets up. The runtime is what a module and its host agree on.
+mod allocator;
 mod arch;
-mod arena;
-pub mod atomic;
-mod bits;
-mod bulk;
-pub mod checked;
-pub mod cuda_std;
 #[doc(hidden)]
-pub mod descriptor;
-mod global;
-mod heap;
-pub mod layout;
-pub mod machine;
-mod raw_vec;
 pub mod runtime;
-mod shared;
-mod signature;
-pub mod thread;
-pub mod vendor;
-mod warp;
-pub mod write;
+mod toolkit;
 
-pub use arena::Arena;
+pub use allocator::arena::Arena;
+pub use allocator::global::Global;
+pub use allocator::heap::Heap;
+pub use allocator::raw_vec::RawVec;
+use allocator::{bits, bulk, global};
+// For slabheap's other crates, and its macros.
 #[doc(hidden)]
-pub use bits::below;
-pub use global::Global;
-pub use heap::Heap;
-pub use raw_vec::RawVec;
+pub use allocator::{bits::below, checked, layout};
+pub use arch::Dim3;
 #[doc(hidden)]
-pub use shared::shared_at;
+pub use arch::machine;
+pub use runtime::signature::{Signature, Span};
 #[doc(hidden)]
-pub use signature::Interface;
-pub use signature::{Signature, Span};
+pub use runtime::{descriptor, signature::Interface};
 #[doc(hidden)]
 pub use slabheap_macros::enabled_features;
 pub use slabheap_macros::{kernel, kernel_test};
-pub use thread::Dim3;
-pub use warp::{Lanes, Warp};
+#[doc(hidden)]
+pub use toolkit::shared::shared_at;
+pub use toolkit::warp::{Lanes, Warp};
+pub use toolkit::{atomic, cuda_std, thread, vendor, write};
 
 /// The allocator's fast division, for the test of its whole range.
 #[doc(hidden)]

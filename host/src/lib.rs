@@ -40,7 +40,7 @@ pub use error::{Error, Result};
 pub use event::Event;
 pub use graph::Graph;
 pub use grid::Grid;
-pub use heap::{Block, ClassStats, Heap, Stats};
+pub use heap::{Block, ClassStats, Heap, Obstacle, Stats};
 pub use image::Image;
 pub use kernel::Kernel;
 pub use memory::{

@@ -2,6 +2,9 @@
 //! slab's rows must fence, and meet the others, before the slab's pages are released.
 //! loom cannot show this: its fences also acquire through the reads of other threads.
 
+#[path = "common/lanes.rs"]
+mod lanes;
+
 use std::cell::{Cell, RefCell};
 use std::sync::{Barrier, Mutex, OnceLock};
 use std::thread;
@@ -62,7 +65,7 @@ fn every_lane_that_swaps_rows_fences_before_the_release() -> slabheap::Result<()
             let block = last[lane as usize];
             scope.spawn(move || {
                 LANE.set(lane);
-                ACTIVE.set(0b11);
+                ACTIVE.set(lanes::BOTH);
                 free(block);
                 STEPS.take()
             })
@@ -106,28 +109,16 @@ unsafe extern "C-unwind" fn access(address: *mut u64, access: Access, order: Ord
 extern "C-unwind" fn collective(lanes: u64, operation: Collective) -> u64 {
     static OFFERS: Mutex<[u64; 2]> = Mutex::new([0; 2]);
     static BOTH: Barrier = Barrier::new(2);
-    let meet = || (lanes == 0b11).then(|| BOTH.wait());
-    let offer = match operation {
-        Collective::Sync => 0,
-        Collective::Ballot(vote) => vote.into(),
-        Collective::Peers(key) => key,
-        Collective::Shuffle(value, _) => value.into(),
-    };
+    let meet = || (lanes == lanes::BOTH).then(|| BOTH.wait());
+    let offer = lanes::offer(operation);
     OFFERS.lock().unwrap()[LANE.get() as usize] = offer;
     meet();
     let offers = *OFFERS.lock().unwrap();
     meet();
-    let offering =
-        |value| (u64::from(offers[0] == value) | u64::from(offers[1] == value) << 1) & lanes;
-    match operation {
-        Collective::Sync => {
-            note(Step::Barrier);
-            0
-        }
-        Collective::Ballot(_) => offering(1),
-        Collective::Peers(key) => offering(key),
-        Collective::Shuffle(_, lane) => offers.get(lane as usize).copied().unwrap_or(0),
+    if let Collective::Sync = operation {
+        note(Step::Barrier);
     }
+    lanes::result(lanes, operation, offers)
 }
 
 extern "C-unwind" fn place() -> Place {

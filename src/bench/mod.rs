@@ -5,6 +5,7 @@ mod by_size;
 mod create;
 mod first_null;
 mod full;
+mod grow;
 mod handover;
 mod history;
 mod host;
@@ -56,6 +57,10 @@ pub struct Options {
     #[command(flatten)]
     overrides: Overrides,
 
+    /// Use heaps that grow, with the size of the heap as their limit
+    #[arg(long)]
+    growing: bool,
+
     /// For sweep: vary only this [default: each in turn]
     #[arg(long)]
     axis: Option<Axis>,
@@ -83,6 +88,9 @@ impl Options {
             }
             other if self.handover != Default::default() && other != Some(Workload::Handover) => {
                 "--handovers, --seconds and --write-late are for `bench handover`"
+            }
+            Some(Workload::Grow | Workload::Handover | Workload::Host) if self.growing => {
+                "grow, handover and host choose their own heaps, so they take no --growing"
             }
             Some(Workload::Handover) if is_shaped || map => {
                 "handover sets up its own heaps, so it takes no --size, --threads, --heap, --rounds or --map"
@@ -189,7 +197,10 @@ pub fn run(device: &Device, options: &Options, report: &mut Report) -> Result<()
             allocators.push(Allocator::Cuda);
         }
     }
-    let rig = Rig::new(device)?;
+    let rig = Rig {
+        grows: options.growing,
+        ..Rig::new(device)?
+    };
 
     if let Some(file) = &options.plot {
         let svg = run_plot(&rig, options, &allocators, report)?;
@@ -243,6 +254,7 @@ fn run_workload(
         Aged => ours_alone()?.aged(report),
         FirstNull => ours_alone()?.first_null(report),
         Starved => ours_alone()?.starved(report),
+        Grow => ours_alone()?.grow(report),
         Handover => handover::run(rig, settings.block, &options.handover, report),
         Sweep => ours_alone()?.sweep(options.axis, report),
         Fixed | Mixed | Perm | Lane | Churn | Large | Scratch | List => {

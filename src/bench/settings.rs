@@ -47,6 +47,8 @@ pub enum Workload {
     FirstNull,
     /// Run churn beside one thread that keeps getting null, and without it
     Starved,
+    /// Take a growing heap from empty in one kernel, beside a fixed heap
+    Grow,
     /// Check that blocks pass cleanly between multiprocessors
     Handover,
     /// Create a heap, beside the driver's plain allocation
@@ -120,7 +122,7 @@ impl Settings {
             Mixed | Perm | Aged => SizeRange::MIXED,
             Churn | Starved => SizeRange::SMALL,
             History => SizeRange::fixed(20_000),
-            FirstNull => SizeRange::fixed(4096),
+            FirstNull | Grow => SizeRange::fixed(4096),
             Large => SizeRange::LARGE,
             Scratch => SizeRange { min: 32, max: 1024 },
             List => SizeRange::fixed(NODE_SIZE),
@@ -146,7 +148,9 @@ impl Settings {
         let size = entry.size.or(overrides.size).unwrap_or(size);
         let threads = overrides.threads.unwrap_or(usual_threads);
         let needed = match workload {
-            Fixed | Mixed | Perm | Churn | Scratch => 2 * threads as usize * size.max as usize,
+            Fixed | Mixed | Perm | Churn | Scratch | Grow => {
+                2 * threads as usize * size.max as usize
+            }
             Large => 2 * threads as usize * size.mean() as usize,
             History => 3 * threads as usize * size.max as usize,
             List => 2 * threads as usize * NODES as usize * NODE_STRIDE,

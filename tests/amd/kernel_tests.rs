@@ -13,7 +13,12 @@ use crate::{Bench, Test, tests};
 
 const LIBRARIES: &str = "SLABHEAP_LIBRARIES";
 
-pub const TESTS: &[Test] = tests![conformance_holds, kernel_tests_pass, drops_spare_a_capture];
+pub const TESTS: &[Test] = tests![
+    conformance_holds,
+    kernel_tests_pass,
+    drops_spare_a_capture,
+    heaps_grow
+];
 
 fn kernel_tests_pass(bench: &Bench) -> Result<()> {
     let programs = build(&["--lib", "--test", "host"], |message| {
@@ -33,11 +38,19 @@ fn conformance_holds(bench: &Bench) -> Result<()> {
 }
 
 fn drops_spare_a_capture(bench: &Bench) -> Result<()> {
+    suite_passes(bench, "gpu::capture")
+}
+
+fn heaps_grow(bench: &Bench) -> Result<()> {
+    suite_passes(bench, "gpu::heap_growth")
+}
+
+fn suite_passes(bench: &Bench, filter: &str) -> Result<()> {
     let programs = build(&["--test", "suite"], |message| {
         message["target"]["name"] == "suite"
     })?;
     ensure!(programs.len() == 1, "cargo built {programs:?}");
-    passes(bench, &programs[0], &["gpu::capture"])
+    passes(bench, &programs[0], &[filter])
 }
 
 /// Builds the test `targets`, and gives the programs whose messages are `wanted`.

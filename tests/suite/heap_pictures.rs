@@ -27,7 +27,7 @@ fn statistics_print_as_a_table(device: &Device) -> Result<()> {
     let stats = used_heap(device)?.heap.stats()?;
     let text = stats.to_string();
     let lines: Vec<_> = text.lines().collect();
-    let [header, _, small, medium, large, total, free, failed] = lines[..] else {
+    let [header, _, small, medium, large, total, mapped, free, failed] = lines[..] else {
         panic!("{text}");
     };
     let cells = |line: &str| -> Vec<String> {
@@ -46,6 +46,10 @@ fn statistics_print_as_a_table(device: &Device) -> Result<()> {
     assert_eq!(cells(medium), ["4 KiB", "1", "4 KiB", &more]);
     assert_eq!(cells(large), ["1.50 MiB", "1", "1.50 MiB", "0"]);
     assert_eq!(cells(total), ["Total", "102", "1.51 MiB", &all]);
+    assert!(
+        mapped.starts_with("Mapped: 16 MiB, peak in use "),
+        "{mapped}"
+    );
     assert_eq!(failed, "Failed requests: 1, largest 1 GiB");
 
     let figures = free.split(' ').filter_map(|word| word.parse::<f64>().ok());

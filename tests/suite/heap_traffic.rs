@@ -7,7 +7,7 @@ use slabheap_kernels::probe::traffic::{Trade, trade};
 use slabheap_kernels::random::Sizes;
 
 use crate::machine::simulation_like;
-use crate::probe::{KIB, MIB, Probe, plan, scaled};
+use crate::probe::{GIB, KIB, MIB, Probe, plan, scaled};
 use crate::{Case, KERNELS, skip};
 
 pub const CASES: &[Case] = cases![
@@ -186,7 +186,7 @@ fn seeded_interleavings_keep_every_invariant(device: &Device) -> Result<()> {
         let simulation = Simulation {
             seed,
             scheduling,
-            multiprocessors: rng.u32(1..5),
+            multiprocessors: [1, 2, 4, 132][rng.usize(..4)],
             erratic_ids: rng.bool(),
             ..simulation.clone()
         };
@@ -197,13 +197,22 @@ fn seeded_interleavings_keep_every_invariant(device: &Device) -> Result<()> {
 }
 
 fn interleave(device: &Device, rng: &mut fastrand::Rng) -> Result<()> {
-    // Tiny heaps, and two that have long slabs or several shards, made tiny by a large block.
-    let heap = [64 * KIB, 64 * KIB, 128 * KIB, 4 * MIB, 32 * MIB][rng.usize(..5)];
-    let mut probe = Probe::new(device, heap)?;
-    let room = if heap < MIB { heap } else { heap / 32 };
-    let ballast = probe.call(crate::probe::malloc(
-        probe.heap.stats()?.free_bytes.saturating_sub(room),
-    ))?;
+    // Tiny heaps, and some that a large block makes tiny. Those have long slabs, many shards, or
+    // grouped pages. One grows, which a large block makes it do soon.
+    let heap = [64 * KIB, 64 * KIB, 128 * KIB, 4 * MIB, 32 * MIB, 2 * GIB, 0][rng.usize(..7)];
+    let (mut probe, room) = match heap {
+        0 => (
+            Probe::on(device, device.growing_heap_up_to(16 * MIB as usize)?)?,
+            4 * MIB,
+        ),
+        1..MIB => (Probe::new(device, heap)?, heap),
+        _ => (Probe::new(device, heap)?, (heap / 32).min(4 * MIB)),
+    };
+    let free = probe.heap.stats()?.free_bytes;
+    let ballast = probe.call(crate::probe::malloc(match heap {
+        0 => free - 256 * KIB,
+        _ => free.saturating_sub(room),
+    }))?;
     probe.block = [1, 2, 7, 40, 70][rng.usize(..5)];
     let threads = probe.block * rng.u32(2..=(24 / probe.block).max(3));
     let largest = (room >> rng.u32(1..9)) as u32;
@@ -220,5 +229,7 @@ fn interleave(device: &Device, rng: &mut fastrand::Rng) -> Result<()> {
         retry: u32::from(table == 0),
         alike_bits: rng.u32(..2) * 6,
     };
-    probe.trade_beside(threads, plan, &[ballast]).map(drop)
+    probe.trade_beside(threads, plan, &[ballast])?;
+    probe.heap.trim()?;
+    probe.expect_empty()
 }

@@ -42,8 +42,10 @@ mod devices;
 mod foreign;
 mod heap_calls;
 mod heap_capacity;
+mod heap_growth;
 mod heap_model;
 mod heap_pictures;
+mod heap_room;
 mod heap_traffic;
 mod machine;
 mod pinned_pool;
@@ -69,7 +71,9 @@ const MODULES: &[(&str, &[Case])] = modules![
     arena,
     heap_calls,
     heap_capacity,
+    heap_growth,
     heap_model,
+    heap_room,
     heap_pictures,
     heap_traffic
 ];

@@ -253,8 +253,10 @@ impl Probe {
     pub fn expect_empty(&self) -> Result<()> {
         self.heap.check()?;
         let stats = self.heap.stats()?;
+        // Trimming can leave gaps.
+        let may_have_gaps = stats.mapped_bytes < self.heap.size() as u64;
         ensure!(
-            stats.live_blocks == 0 && stats.free_bytes == stats.largest_free_run,
+            stats.live_blocks == 0 && (may_have_gaps || stats.free_bytes == stats.largest_free_run),
             "the heap is not empty: {stats:?}"
         );
         Ok(())

@@ -26,7 +26,11 @@ fn read(name: String, variable: Value) -> Option<Kernel> {
     let bytes = variable.initializer()?.as_bytes()?;
     let (head, rest) = bytes.split_at_checked(size_of::<Head>())?;
     let head: Head = pod_read_unaligned(head);
-    let parameters = rest.chunks_exact(size_of::<Parameter>());
+    let parameters = rest
+        .as_chunks::<{ size_of::<Parameter>() }>()
+        .0
+        .iter()
+        .map(|it| &it[..]);
     (rest.len() == head.parameters as usize * size_of::<Parameter>()).then(|| Kernel {
         name,
         head,

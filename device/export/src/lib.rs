@@ -84,7 +84,9 @@ pub unsafe extern "C" fn slabheap_initialise(
         let (descriptor, Placement { layout, .. }) =
             Descriptor::place(memory, size, multiprocessors);
         let words = layout.initial_words() as usize;
-        layout.initialise(core::slice::from_raw_parts_mut(descriptor.metadata, words));
+        let words = core::slice::from_raw_parts_mut(descriptor.metadata, words);
+        layout.initialise(words);
+        layout.stock_all(words);
         memory.write(descriptor);
     }
 }

@@ -6,9 +6,9 @@
 use core::arch::amdgpu;
 use core::sync::atomic::{self, Ordering};
 
+use super::Dim3;
 use super::Mask;
-use crate::Dim3;
-use crate::atomic::{Order, Update};
+use super::{Order, Update};
 
 // SAFETY: the signatures are those of the builder's IR, and LLVM's.
 unsafe extern "C" {

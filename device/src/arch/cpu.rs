@@ -4,10 +4,12 @@ use core::panic::Location;
 use core::ptr;
 use core::sync::atomic::{AtomicPtr, Ordering};
 
+use super::Dim3;
 use super::Mask;
-use crate::Dim3;
-use crate::atomic::{Order, Update};
-use crate::machine::{Access, Collective, Machine, Place};
+use super::machine::{Access, Collective, Machine, Place};
+use super::{Order, Update};
+
+pub const CALLS_THE_HOST: bool = true;
 
 static MACHINE: AtomicPtr<Machine> = AtomicPtr::new(ptr::null_mut());
 
@@ -120,6 +122,16 @@ pub unsafe fn fetch_update(address: *mut u64, update: Update, operand: u64, orde
 pub unsafe fn compare_exchange(address: *mut u64, expected: u64, new: u64, order: Order) -> u64 {
     // SAFETY: as for `load`.
     unsafe { (machine().access)(address, Access::CompareExchange(expected, new), order) }
+}
+
+pub unsafe fn load_host(address: *mut u64) -> u64 {
+    // SAFETY: as for `load`.
+    unsafe { load(address, Order::Relaxed) }
+}
+
+pub unsafe fn store_host(address: *mut u64, value: u64) {
+    // SAFETY: as for `load`.
+    unsafe { store(address, value, Order::Relaxed) }
 }
 
 pub fn fence() {

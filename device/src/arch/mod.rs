@@ -1,4 +1,8 @@
-//! All that differs between targets. Each file defines the same items.
+//! All that differs between targets. Each target defines the same items.
+
+mod access;
+mod dim;
+pub mod machine;
 
 #[cfg_attr(target_arch = "nvptx64", path = "nvptx.rs")]
 #[cfg_attr(target_arch = "amdgpu", path = "amdgpu.rs")]
@@ -16,19 +20,21 @@ mod target;
 )]
 mod runtime;
 
+#[cfg(any(target_arch = "nvptx64", target_arch = "amdgpu"))]
+mod gpu;
 #[cfg(not(target_arch = "nvptx64"))]
 mod portable;
 #[cfg(not(target_arch = "nvptx64"))]
 #[path = "runtime/variable.rs"]
 mod variable;
 
+pub use access::{Order, Update};
+pub use dim::Dim3;
+#[cfg(any(target_arch = "nvptx64", target_arch = "amdgpu"))]
+pub use gpu::*;
 #[cfg(not(target_arch = "nvptx64"))]
 pub use portable::*;
 pub use runtime::*;
 pub use target::*;
 #[cfg(not(target_arch = "nvptx64"))]
 pub use variable::binding;
-
-/// Does nothing: a GPU needs no stand-in.
-#[cfg(any(target_arch = "nvptx64", target_arch = "amdgpu"))]
-pub fn slabheap_install(_: &'static crate::machine::Machine) {}

@@ -5,8 +5,8 @@
 
 use core::arch::{asm, nvptx};
 
-use crate::Dim3;
-use crate::atomic::{Order, Update};
+use super::Dim3;
+use super::{Order, Update};
 
 pub type Mask = u32;
 

@@ -1,6 +1,6 @@
 //! Plain Rust for what only NVIDIA has a special instruction or service for.
 
-use crate::atomic::{Order, Update};
+use super::{Order, Update};
 
 pub type Mask = u64;
 

@@ -4,8 +4,10 @@
 //! Kernels write to a [`Mailbox`] in device memory, and then ring a [`Doorbell`] in host memory. So
 //! a synchronisation with nothing to report copies nothing.
 
+pub mod descriptor;
 mod failure;
 mod print;
+pub(crate) mod signature;
 
 use core::mem::MaybeUninit;
 

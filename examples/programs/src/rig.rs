@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, value_parser};
-use slabheap::{Device, Grid, Heap, Image, Module, Signature, Simulation, Stream};
+use slabheap::{Backend, Device, Grid, Heap, Image, Module, Signature, Simulation, Stream};
 
 use crate::outln;
 
@@ -36,7 +36,7 @@ pub struct Options {
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u32).range(1..))]
     pub rounds: u32,
 
-    /// The size of the heap [default: enough for the input]
+    /// A fixed size for the heap [default: it grows]
     #[arg(long, value_name = "SIZE", value_parser = |text: &str| parse_size::Config::new().with_binary().parse_size(text))]
     heap: Option<u64>,
 
@@ -62,18 +62,25 @@ impl Options {
         }
     }
 
-    /// Loads the kernels on a new heap, of `heap_size` unless the user has chosen.
+    /// Loads the kernels on a new heap. One that cannot grow under a kernel starts with `heap_size`,
+    /// unless the user has chosen.
     pub fn rig(&self, device: &Device, allocator: Allocator, heap_size: usize) -> Result<Rig> {
-        let chosen_or = |default| self.heap.map_or(default, |size| size as usize);
+        let chosen = self.heap.map(|size| size as usize);
         let (heap, module) = match allocator {
             Allocator::Slabheap => {
-                let heap = device.heap(chosen_or(heap_size))?;
+                let heap = match chosen {
+                    Some(size) => device.heap(size)?,
+                    None => device.growing_heap()?,
+                };
+                if chosen.is_none() && device.backend() == Backend::Hip {
+                    heap.reserve(heap_size)?;
+                }
                 let module = heap.load(&KERNELS)?;
                 (Some(heap), module)
             }
             Allocator::Cuda => {
                 // It runs out far sooner than the slab heap does.
-                device.set_vendor_heap_size(chosen_or(heap_size * 8))?;
+                device.set_vendor_heap_size(chosen.unwrap_or(heap_size * 8))?;
                 (None, device.load(&ON_CUDA_MALLOC)?)
             }
             Allocator::Presized => (None, device.load(&KERNELS)?),

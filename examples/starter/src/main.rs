@@ -13,7 +13,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         gpu => gpu?,
     };
     println!("running on {device:?}");
-    let heap = device.heap(64 << 20)?;
+    let heap = device.growing_heap()?;
     let measure = heap.load(&KERNELS)?.kernel(kernels::measure)?;
 
     let starts = device.buffer_from(Space::Device, &Vec::from_iter(1..=COUNT))?;

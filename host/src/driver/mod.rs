@@ -15,7 +15,7 @@ use crate::{
     AddressInfo, Advice, Coherence, Grid, Image, Location, MemoryInfo, Properties, Result,
 };
 
-/// A driver's name for a context, stream, event, graph, module, kernel or pool.
+/// A driver's name for a context, stream, event, graph, module, kernel, pool or piece of memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(transparent)]
 pub struct Handle(pub *mut c_void);
@@ -105,6 +105,15 @@ pub(crate) trait Memory {
     /// On a GPU this waits for every kernel.
     unsafe fn free(&self, kind: Kind, address: u64) -> Result<()>;
 
+    // These take multiples of [`GRANULARITY`].
+    /// Addresses with no memory behind them.
+    fn reserve(&self, bytes: u64) -> Result<Option<u64>>;
+    /// Puts new device memory, which is not zeroed, behind reserved addresses that have none.
+    unsafe fn map(&self, address: u64, bytes: u64) -> Result<Option<Handle>>;
+    /// Undoes one whole `map`. It does not wait for kernels.
+    unsafe fn unmap(&self, address: u64, bytes: u64, memory: Handle) -> Result<()>;
+    unsafe fn unreserve(&self, address: u64, bytes: u64) -> Result<()>;
+
     /// Creates a pool that keeps its memory until it is trimmed, or the device runs out.
     fn create_pool(&self) -> Result<Handle>;
     unsafe fn allocate_on(&self, stream: Handle, pool: Handle, bytes: usize)
@@ -135,6 +144,9 @@ pub(crate) trait Memory {
 
 /// The alignment of every allocation.
 pub(crate) const ALIGNMENT: usize = 256;
+
+/// The unit in which memory is mapped. Both vendors' GPUs have pages of this size.
+pub(crate) const GRANULARITY: u64 = 2 << 20;
 
 /// The kinds of memory that a driver allocates.
 #[derive(Clone, Copy, Debug)]

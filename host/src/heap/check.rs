@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use slabheap_device::layout::{
-    Cursor, HOLE_COUNT_PARTS, Index, Page, PoolWord, Role, Row, Runs, Tally, Verdict, control,
+    Capacity, Cursor, HOLE_COUNT_PARTS, Index, Layout, Page, PoolWord, Role, Row, Runs, Tally,
+    Usage, Verdict, control,
 };
 
 use super::snapshot::{Snapshot, ensure};
@@ -29,25 +30,37 @@ fn lists(snapshot: &Snapshot, index: Index, item: u32) -> bool {
 fn check_pool(snapshot: &Snapshot) -> Result<()> {
     let layout = &snapshot.layout;
     let verdict = Verdict(snapshot.word(control::VERDICT));
-    let (mut runs, mut weight) = (Runs::default(), 0);
-    for number in 0..layout.pool_words() {
+    let mut own = vec![0; layout.pool_words() as usize];
+    for run in &snapshot.runs {
+        PoolWord::for_each(run.clone(), |number, pages| own[number as usize] |= pages);
+    }
+    let (mut runs, mut used) = (Runs::default(), 0);
+    for (number, own) in (0..).zip(own) {
         let word = snapshot.pool(number);
-        let existing = PoolWord::span(0, layout.pages() - number * PoolWord::PAGES);
         ensure!(
-            word.free() & !existing == 0,
-            "the pool holds pages past the end"
+            word.free() & !own == 0,
+            "the pool holds pages that the heap does not have"
         );
-        let is_watched = word.0 & PoolWord::WATCHED != 0;
+        let is_watched = word.0 & PoolWord::WATCHED != 0 || word.free() == 0;
         ensure!(
             is_watched || verdict.0 & Verdict::CURRENT == 0,
             "a verdict stands, but pool word {number} is not watched"
         );
+        ensure!(
+            word.free() == 0 || lists(snapshot, layout.pool_index(), number),
+            "pool word {number} is not in the index"
+        );
         runs.push(word);
-        weight += u64::from(word.weight());
+        used += (own ^ word.free()).count_ones();
     }
     ensure!(
-        snapshot.word(control::POOL_WEIGHT) == weight,
-        "the pool's weight is off"
+        snapshot.word(control::USAGE) as u32 == used,
+        "its count of pages in use is off"
+    );
+    let pages = snapshot.runs.iter().map(|run| run.len() as u32).sum();
+    ensure!(
+        snapshot.word(control::CAPACITY) == Capacity::new(pages, snapshot.extent()).0,
+        "its capacity is off"
     );
     ensure!(
         !verdict.rules_out(runs.longest),
@@ -63,19 +76,18 @@ fn held_by_cursors(snapshot: &Snapshot) -> Result<Held> {
     for class in layout.classes() {
         let length = snapshot.word(layout.slab_length(class));
         ensure!(
-            length == layout.slab_pages(class).into(),
+            length as u32 == layout.slab_pages(class),
             "the slab length of {class:?} has changed"
         );
         for shard in 0..layout.shards() {
-            let cursor = Cursor(snapshot.word(layout.cursor(shard, class)));
+            let number = Layout::cursor_number(shard, class.number());
+            let cursor = Cursor(snapshot.word(layout.cursor(number)));
             ensure!(cursor.left() >= 0, "shard {shard} never refilled {class:?}");
             if !cursor.holds_slots() {
                 continue;
             }
-            let opened =
-                snapshot.word(layout.opened(shard, class.number() / 32)) >> (class.number() % 32);
             ensure!(
-                opened & 1 == 1,
+                lists(snapshot, layout.cursor_index(), number),
                 "a sweep would miss {class:?} on shard {shard}"
             );
             let (slots, left) = (cursor.slots(), cursor.left() as u32);
@@ -169,7 +181,7 @@ fn check_pages(snapshot: &Snapshot, mut held: Held) -> Result<()> {
     );
     ensure!(
         snapshot.word(control::LARGE_CENSUS) == census
-            && snapshot.word(control::LONG_PAGES) == long_pages,
+            && u64::from(Usage(snapshot.word(control::USAGE)).long_pages()) == long_pages,
         "its census of long runs is off"
     );
     Ok(())

@@ -1,19 +1,26 @@
 //! Creating a slab heap, and looking inside it.
 
 mod check;
+mod grower;
+mod growing;
 mod map;
 mod modules;
+mod segments;
 mod snapshot;
 mod stats;
 mod table;
+mod trim;
 
+use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytemuck::Pod;
 use slabheap_device::layout::{MAX_HEAP, MIN_HEAP, Placement};
 pub(crate) use snapshot::Snapshot;
-pub use stats::{Block, ClassStats, Stats};
+pub use stats::{Block, ClassStats, Obstacle, Stats};
 
+use self::grower::Grower;
 use crate::memory::Exclusive;
 use crate::queue::PATIENCE;
 use crate::{Arg, Buffer, Device, Error, MemoryUse, Result, Space};
@@ -32,12 +39,26 @@ use crate::{Arg, Buffer, Device, Error, MemoryUse, Result, Space};
 /// assert_eq!(heap.stats()?.live_blocks, 0);
 /// # Ok::<(), slabheap::Error>(())
 /// ```
-#[derive(Debug)]
 pub struct Heap {
+    /// Dropped before the memory, which lets go of it once no kernel runs.
+    grower: Option<Arc<Grower>>,
     memory: Buffer<u8>,
     /// The heap's part of `memory`.
     range: Range<usize>,
     placement: Placement,
+}
+
+impl fmt::Debug for Heap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = if self.grower.is_some() { "up to " } else { "" };
+        write!(
+            f,
+            "heap of {kind}{} bytes at {:#x} on {:?}",
+            self.size(),
+            self.base(),
+            self.memory.device()
+        )
+    }
 }
 
 impl Device {
@@ -74,6 +95,7 @@ impl Heap {
             range.len(),
         )?;
         let heap = Self {
+            grower: None,
             memory,
             range,
             placement,
@@ -86,7 +108,7 @@ impl Heap {
     /// The memory that the heap lies in, metadata included.
     ///
     /// # Safety
-    /// Of a heap made by [`Device::heap`], only bytes that a kernel has written may be read.
+    /// Of a heap that this crate has allocated, only bytes that a kernel has written may be read.
     pub unsafe fn memory(&self) -> &Buffer<u8> {
         &self.memory
     }
@@ -96,18 +118,27 @@ impl Heap {
         self.memory.address() + self.range.start as u64
     }
 
-    /// The heap's size in bytes, metadata included.
+    /// The heap's size in bytes, metadata included. For a growing heap, the most that it can reach.
     pub fn size(&self) -> usize {
         self.range.len()
     }
 
     /// What a kernel receives. A launch that is given this in place of `&heap` is not waited for.
     pub fn handle(&self) -> slabheap_device::Heap {
-        // SAFETY: the placement is for this address, and a launch's contract covers the rest.
-        unsafe { slabheap_device::Heap::from_raw_parts(self.base() as *mut u8, self.placement) }
+        // SAFETY: the placement is for this address, the link lives as long as the memory, and a
+        // launch's contract covers the rest.
+        unsafe {
+            let heap =
+                slabheap_device::Heap::from_raw_parts(self.base() as *mut u8, self.placement);
+            let link = self.grower.as_ref().map(|grower| grower.link());
+            link.map_or(heap, |link| {
+                heap.growing(std::ptr::from_ref(link).cast_mut())
+            })
+        }
     }
 
-    /// Frees every block, and forgets failed requests and bad frees. If this returns a kernel's
+    /// Frees every block, and forgets its peak, failed requests and bad frees. A growing heap keeps
+    /// its memory. If this returns a kernel's
     /// failure, the heap has been reset all the same.
     pub fn reset(&mut self) -> Result<()> {
         // SAFETY: `self` is borrowed mutably.
@@ -120,10 +151,29 @@ impl Heap {
         let layout = self.placement.layout;
         let mut initial = vec![0; layout.initial_words() as usize];
         layout.initialise(&mut initial);
-        let (ones, end) = (layout.initial_ones(), layout.initial_words());
-        // Fills and short writes need no copy engine, which stays busy for a millisecond after
-        // the driver has freed much memory.
-        let fills = [(ones.clone(), u8::MAX), (end..layout.words(), 0)];
+        let end = layout.initial_words();
+        let (ones, zeros) = match &self.grower {
+            None => {
+                layout.stock_all(&mut initial);
+                // Fills and short writes need no copy engine, which stays busy for a millisecond
+                // after the driver has freed much memory.
+                let ones = layout.initial_ones();
+                (ones, Vec::from_iter(std::iter::once(end..layout.words())))
+            }
+            Some(grower) => {
+                let mut segments = grower.segments();
+                let runs = segments.runs();
+                (runs.iter()).for_each(|run| layout.stock(&mut initial, run.clone()));
+                self.forget_requests(&mut initial, &mut segments);
+                let own = runs.into_iter().flat_map(|run| layout.words_of(run));
+                let permanent = std::iter::once(end..layout.permanent_words());
+                (end..end, permanent.chain(own).collect())
+            }
+        };
+        let fills = zeros
+            .into_iter()
+            .map(|words| (words, 0))
+            .chain([(ones.clone(), u8::MAX)]);
         // SAFETY: the caller's contract.
         unsafe {
             held.fill(fills.map(|(words, byte)| (self.bytes_of(words), byte)))?;
@@ -169,11 +219,17 @@ impl Heap {
     /// # Ok(()) }
     /// ```
     pub fn map(&self, title: &str) -> Result<String> {
-        let (stats, tenants) = self.inspect(|snapshot| {
+        let (stats, extent, tenants) = self.inspect(|snapshot| {
             let tenants = snapshot.tenants()?;
-            Ok((Stats::of(snapshot, &tenants), tenants))
+            Ok((Stats::of(snapshot, &tenants), snapshot.extent(), tenants))
         })?;
-        Ok(map::draw(title, &self.placement.layout, &tenants, &stats))
+        Ok(map::draw(
+            title,
+            &self.placement.layout,
+            extent,
+            &tenants,
+            &stats,
+        ))
     }
 
     /// Every live block, in order of address. Reports bad frees as [`stats`](Self::stats) does.
@@ -205,10 +261,8 @@ impl Heap {
 
     /// Where these metadata words are in the memory.
     fn bytes_of(&self, words: Range<u32>) -> Range<usize> {
-        let byte = |word| {
-            self.range.start + self.placement.metadata as usize + word as usize * size_of::<u64>()
-        };
-        byte(words.start)..byte(words.end)
+        let bytes = self.placement.bytes_of_words(words);
+        self.range.start + bytes.start as usize..self.range.start + bytes.end as usize
     }
 }
 

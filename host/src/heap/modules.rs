@@ -19,7 +19,7 @@ impl Heap {
     ///
     /// ```no_run
     /// # fn run(device: &slabheap::Device, kernels: &slabheap::Image) -> slabheap::Result<()> {
-    /// let heap = device.heap(1 << 30)?;
+    /// let heap = device.growing_heap()?;
     /// let module = heap.load(kernels)?;
     /// // Launch kernels that use `Vec` here.
     /// assert_eq!(heap.stats()?.live_blocks, 0);
@@ -33,6 +33,7 @@ impl Heap {
         let heap = Self {
             // SAFETY: a module only queues uses of its heap and copies from it.
             memory: unsafe { self.memory.alias() },
+            grower: self.grower.clone(),
             range: self.range.clone(),
             ..*self
         };

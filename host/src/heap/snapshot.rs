@@ -5,8 +5,9 @@ use std::ops::Range;
 use slabheap_device::layout::{HEADER, Layout, Offset, Page, PoolWord, Role, Row, control};
 
 use super::Heap;
+use super::segments::Segments;
 use crate::memory::Exclusive;
-use crate::{Block, Error, Result};
+use crate::{Block, Error, Obstacle, Result};
 
 pub(super) const BAD_FREES: Range<Offset> = control::BAD_FREES..control::FIRST_BAD_FREE + 1;
 
@@ -21,6 +22,11 @@ pub(crate) struct Snapshot<'a> {
     pub layout: Layout,
     /// Everything before the rows.
     pub words: Vec<u64>,
+    /// The runs of pages that the heap has, in order.
+    pub runs: Vec<Range<u32>>,
+    pub mapped_bytes: u64,
+    /// What would be in the way of a request that got null.
+    pub obstacle: Option<Obstacle>,
 }
 
 /// A slab with live blocks, or a large block. Every other page is there for any size to have.
@@ -42,14 +48,41 @@ pub(super) use ensure;
 
 impl<'a> Snapshot<'a> {
     pub fn take(heap: &'a Heap, held: &'a Exclusive) -> Result<Self> {
+        let mut segments = heap.grower.as_ref().map(|grower| grower.segments());
+        Self::of(heap, held, segments.as_deref_mut())
+    }
+
+    /// As [`take`](Self::take), for a caller that has locked a growing heap's `segments`.
+    pub(super) fn of(
+        heap: &'a Heap,
+        held: &'a Exclusive,
+        segments: Option<&mut Segments>,
+    ) -> Result<Self> {
         let layout = heap.placement.layout;
         let mut snapshot = Self {
             heap,
             held,
             layout,
             words: Vec::new(),
+            runs: Vec::from_iter(std::iter::once(0..layout.pages())),
+            mapped_bytes: heap.size() as u64,
+            obstacle: None,
         };
-        snapshot.words = snapshot.copy(0..layout.row(0, 0))?;
+        if let Some(segments) = segments {
+            heap.adopt_grant(held, segments)?;
+            (snapshot.runs, snapshot.mapped_bytes) =
+                (segments.runs(), segments.reservation.mapped_bytes());
+            snapshot.words = snapshot.copy(0..layout.permanent_words())?;
+            for run in snapshot.runs.clone() {
+                let [leaves, _] = layout.words_of(run);
+                snapshot.words.resize(leaves.start as usize, 0);
+                snapshot.words.extend(snapshot.copy(leaves)?);
+            }
+            let has_timed_out = snapshot.word(control::TIMED_OUT) != 0;
+            snapshot.obstacle = Some(Obstacle::of(heap, has_timed_out, segments.failure.as_ref()));
+        } else {
+            snapshot.words = snapshot.copy(0..layout.row(0, 0))?;
+        }
         ensure!(
             snapshot.word(0) == HEADER,
             "its header is {:#x}, not {HEADER:#x}",
@@ -99,6 +132,11 @@ impl<'a> Snapshot<'a> {
         Ok(())
     }
 
+    /// The page after its last.
+    pub fn extent(&self) -> u32 {
+        self.runs.last().map_or(0, |run| run.end)
+    }
+
     pub fn word(&self, offset: Offset) -> u64 {
         self.words[offset as usize]
     }
@@ -123,8 +161,11 @@ impl<'a> Snapshot<'a> {
     ) -> Result<()> {
         let layout = &self.layout;
         let rows_per_page = (layout.row(1, 0) - layout.row(0, 0)) as usize;
-        for first in (0..layout.pages()).step_by(PAGES_PER_COPY as usize) {
-            let pages = first..layout.pages().min(first + PAGES_PER_COPY);
+        let chunks = self.runs.iter().flat_map(|run| {
+            let firsts = run.clone().step_by(PAGES_PER_COPY as usize);
+            firsts.map(|first| first..run.end.min(first + PAGES_PER_COPY))
+        });
+        for pages in chunks {
             let is_wanted = |page: u32| wanted(self.page(page).role());
             if !pages.clone().any(is_wanted) {
                 continue;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use slabheap_device::layout::{Role, Row, control};
 
 use super::snapshot::{Snapshot, Tenant};
-use crate::Result;
+use crate::{Backend, Error, Heap, Result};
 
 /// A heap's totals. Sizes are what blocks can hold, which is at least what was asked for.
 ///
@@ -21,12 +21,57 @@ pub struct Stats {
     pub free_bytes: u64,
     /// The longest run of those, which is the largest block that can be had.
     pub largest_free_run: u64,
+    /// The device memory that the heap has, metadata included. For a fixed heap, its size.
+    pub mapped_bytes: u64,
+    /// The most bytes that slabs and large blocks have taken at once, since the last reset. That
+    /// includes the slabs kept ready for further requests.
+    pub peak_bytes: u64,
     /// Requests that got null for lack of room.
     pub failed_requests: u64,
     /// The largest size among them.
     pub largest_failed_request: u64,
+    /// Why a growing heap did not grow for them, if there were any.
+    pub obstacle: Option<Obstacle>,
     /// Each block size in use, smallest first.
     pub classes: Vec<ClassStats>,
+}
+
+/// Why a growing heap gave null. It prints as the end of "the heap could not grow: ...".
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Obstacle {
+    /// The request would have taken it past its limit.
+    #[error("it would have passed its limit of {} bytes", .bytes)]
+    Limit {
+        /// The most that it can reach.
+        bytes: u64,
+    },
+    /// The device has too little free memory.
+    #[error("the device is full")]
+    DeviceFull,
+    /// The driver refused for another reason, which this gives.
+    #[error("{0}")]
+    Driver(String),
+    /// The host could not map memory while the kernel waited, as under some profilers.
+    #[error("no memory was mapped while the kernel waited; call `Heap::reserve` before the launch")]
+    TimedOut,
+    /// One launch asked for more than the heap had, on a back end that cannot map under a kernel.
+    #[error("on HIP it grows only between launches; call `Heap::reserve` before the launch")]
+    BetweenLaunches,
+}
+
+impl Obstacle {
+    pub(super) fn of(heap: &Heap, has_timed_out: bool, failure: Option<&Error>) -> Self {
+        match failure {
+            Some(Error::OutOfMemory { .. }) => Self::DeviceFull,
+            Some(error) => Self::Driver(error.to_string()),
+            None if !has_timed_out => Self::Limit {
+                bytes: heap.size() as u64,
+            },
+            None if heap.memory.device().backend() == Backend::Hip => Self::BetweenLaunches,
+            None => Self::TimedOut,
+        }
+    }
 }
 
 /// The blocks of one size class, or the large blocks of one length.
@@ -55,19 +100,16 @@ pub struct Block {
 impl Stats {
     pub(super) fn of(snapshot: &Snapshot, tenants: &[Tenant]) -> Self {
         let layout = &snapshot.layout;
+        let failed_requests = snapshot.word(control::FAILED_REQUESTS);
         let mut stats = Self {
-            failed_requests: snapshot.word(control::FAILED_REQUESTS),
+            mapped_bytes: snapshot.mapped_bytes,
+            peak_bytes: layout.bytes_in(snapshot.word(control::PEAK) as u32),
+            failed_requests,
+            obstacle: snapshot.obstacle.clone().filter(|_| failed_requests > 0),
             largest_failed_request: snapshot.word(control::LARGEST_FAILED_REQUEST),
             ..Self::default()
         };
         let mut classes = BTreeMap::new();
-        let mut free_from = 0;
-        let mut free_until = |page: u32, skipped: u32| {
-            let run = layout.bytes_in(page.saturating_sub(free_from));
-            stats.free_bytes += run;
-            stats.largest_free_run = stats.largest_free_run.max(run);
-            free_from = page + skipped;
-        };
         for tenant in tenants {
             let (size, live) = (layout.slot_size(tenant.role), tenant.live_blocks);
             let class = classes.entry(size).or_insert(ClassStats {
@@ -77,9 +119,18 @@ impl Stats {
             class.live_blocks += u64::from(live);
             class.live_bytes += u64::from(live) * size;
             class.free_slots += u64::from(layout.slots(tenant.role).saturating_sub(live));
-            free_until(tenant.pages.start, tenant.role.pages());
         }
-        free_until(layout.pages(), 0);
+        let mut taken = tenants.iter().map(|tenant| tenant.pages.clone()).peekable();
+        for run in &snapshot.runs {
+            let within = std::iter::from_fn(|| taken.next_if(|pages| pages.start < run.end));
+            let mut free_from = run.start;
+            for pages in within.chain(std::iter::once(run.end..run.end)) {
+                let free = layout.bytes_in(pages.start.saturating_sub(free_from));
+                stats.free_bytes += free;
+                stats.largest_free_run = stats.largest_free_run.max(free);
+                free_from = pages.end;
+            }
+        }
         stats.classes = classes.into_values().collect();
         stats.live_blocks = stats.classes.iter().map(|class| class.live_blocks).sum();
         stats.live_bytes = stats.classes.iter().map(|class| class.live_bytes).sum();

@@ -47,6 +47,12 @@ impl fmt::Display for Stats {
         for column in table.column_iter_mut() {
             column.set_cell_alignment(CellAlignment::Right);
         }
-        write!(f, "{table}\n{}", self.room().join("\n"))
+        let (mapped, peak) = (human(self.mapped_bytes), human(self.peak_bytes));
+        write!(
+            f,
+            "{table}\nMapped: {mapped}, peak in use {peak}\n{}",
+            self.room().join("\n")
+        )?;
+        (self.obstacle.iter()).try_for_each(|it| write!(f, "\nCould not grow: {it}"))
     }
 }

@@ -28,11 +28,18 @@ pub struct Allocation {
     pub(super) home: Stream,
 }
 
+/// The owner of addresses that get their memory as kernels need it. It counts that memory itself.
+pub(crate) trait Growing: Send + Sync {
+    /// Hears that a kernel which uses the `allocation` is about to be queued.
+    fn before_launch(&self, allocation: &Allocation);
+}
+
 /// Who gets the memory back.
 enum Source {
     Nobody,
     /// Another library, when this is dropped.
     Foreign(ManuallyDrop<Box<dyn Send + Sync>>),
+    Growing(ManuallyDrop<Arc<dyn Growing>>),
     Host(Layout),
     Driver(Kind),
     PinnedPool(Piece),
@@ -73,6 +80,17 @@ impl Allocation {
         Self::over(home, placement, address, bytes, source)
     }
 
+    /// Device addresses that stay reserved until `owner` is dropped.
+    pub(super) fn growing(
+        home: Stream,
+        address: u64,
+        bytes: usize,
+        owner: Arc<dyn Growing>,
+    ) -> Arc<Self> {
+        let source = Source::Growing(ManuallyDrop::new(owner));
+        Self::over(home, Space::Device.into(), address, bytes, source)
+    }
+
     #[inline]
     fn over(
         home: Stream,
@@ -86,7 +104,9 @@ impl Allocation {
             // The memory exists only from this point of the stream on.
             pending.note(&home.queue, home.queue.issue_ticket(), Access::Exclusive);
         }
-        home.device.allocators().counter(placement.space).add(bytes);
+        if !matches!(source, Source::Growing(_)) {
+            home.device.allocators().counter(placement.space).add(bytes);
+        }
         Arc::new(Self {
             address,
             bytes,
@@ -123,6 +143,19 @@ impl Allocation {
             }
             _ => Ok(()),
         }
+    }
+
+    #[inline]
+    pub(super) fn before_launch(&self) {
+        if let Source::Growing(owner) = &self.source {
+            owner.before_launch(self);
+        }
+    }
+
+    /// Waits for the work that uses it, unless that would spoil a capture. Says whether it is done.
+    pub(crate) fn becomes_idle(&self) -> bool {
+        let queues = self.busy_queues();
+        !queues.iter().any(|queue| queue.is_capturing()) && self.wait_for(queues).is_ok()
     }
 
     /// A copy, since a wait under the lock would stall launches on other threads.
@@ -188,6 +221,7 @@ impl Allocation {
             match self.source {
                 Source::Nobody => {}
                 Source::Foreign(ref mut owner) => ManuallyDrop::drop(owner),
+                Source::Growing(ref mut owner) => ManuallyDrop::drop(owner),
                 Source::Host(layout) => alloc::dealloc(
                     ptr::with_exposed_provenance_mut(self.address as usize),
                     layout,
@@ -258,7 +292,7 @@ impl Drop for Allocation {
             return postpone(self.take());
         }
         // If the wait fails, work may still use the memory, so it is leaked.
-        if self.give_back().is_ok() {
+        if self.give_back().is_ok() && !matches!(self.source, Source::Growing(_)) {
             self.device()
                 .allocators()
                 .counter(self.placement.space)

@@ -1,8 +1,10 @@
-//! Buffers over memory that another library allocated.
+//! Buffers over memory that they do not allocate.
+
+use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::{Allocation, Owned};
+use super::{Allocation, Growing, Owned};
 use crate::{AddressInfo, Buffer, Device, Error, Result, Space};
 
 impl Device {
@@ -66,5 +68,21 @@ impl Device {
             Box::new(owner),
         );
         Ok(Buffer::new(Owned(allocation), 0, len))
+    }
+}
+
+impl Buffer<u8> {
+    /// A buffer over `len` addresses that `owner` has reserved.
+    ///
+    /// # Safety
+    /// Only bytes that the owner has mapped are ever accessed.
+    pub(crate) unsafe fn growing(
+        device: &Device,
+        address: u64,
+        len: usize,
+        owner: Arc<dyn Growing>,
+    ) -> Self {
+        let allocation = Allocation::growing(device.default_stream(), address, len, owner);
+        Self::new(Owned(allocation), 0, len)
     }
 }

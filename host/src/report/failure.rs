@@ -165,7 +165,8 @@ impl fmt::Display for Cause {
                     ", and the heap has {} bytes in {} live blocks and {} bytes free, at most {} in \
                      one piece",
                     heap.live_bytes, heap.live_blocks, heap.free_bytes, heap.largest_free_run
-                )
+                )?;
+                (heap.obstacle.iter()).try_for_each(|it| write!(f, ". It could not grow: {it}"))
             }
             Self::BadFree { address } => {
                 write!(

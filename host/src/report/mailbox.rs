@@ -7,43 +7,25 @@ use bytemuck::Zeroable;
 pub(super) use slabheap_device::runtime::Mailbox as Head;
 use slabheap_device::runtime::{Doorbell, OUTPUT_BYTES, Record};
 
-use crate::driver::{Driver, Kind};
+use crate::driver::Kind;
+use crate::memory::Block;
 use crate::queue::Queue;
-use crate::{Coherence, Device, Error, Result, Space};
+use crate::{Coherence, Device, Result};
 
 const HEAD_BYTES: usize = size_of::<Head>();
 
 pub(crate) struct Mailbox {
-    memory: Memory,
-    doorbell: Memory,
+    memory: Block,
+    doorbell: Block,
     queue: Arc<Queue>,
-}
-
-struct Memory {
-    driver: Arc<dyn Driver>,
-    kind: Kind,
-    address: u64,
 }
 
 impl Mailbox {
     pub(super) fn new(device: &Device) -> Result<Self> {
-        let allocate = |kind, coherence, space, bytes: usize| -> Result<Memory> {
-            let driver = device.driver().clone();
-            let address = driver.allocate(kind, coherence, bytes)?;
-            let address = address.ok_or(Error::OutOfMemory {
-                space,
-                bytes: bytes as u128,
-            })?;
-            Ok(Memory {
-                driver,
-                kind,
-                address,
-            })
-        };
         let (mail, bell) = (HEAD_BYTES + OUTPUT_BYTES, size_of::<Doorbell>());
         let mailbox = Self {
-            memory: allocate(Kind::Device, Coherence::Coarse, Space::Device, mail)?,
-            doorbell: allocate(Kind::Pinned, Coherence::Fine, Space::Pinned, bell)?,
+            memory: Block::new(device, Kind::Device, Coherence::Coarse, mail)?,
+            doorbell: Block::new(device, Kind::Pinned, Coherence::Fine, bell)?,
             queue: device.side_queue().clone(),
         };
         mailbox.write(&vec![0; mail], Doorbell::zeroed())?;
@@ -125,13 +107,5 @@ impl Mailbox {
             self.doorbell().write_volatile(doorbell);
         }
         Ok(())
-    }
-}
-
-impl Drop for Memory {
-    fn drop(&mut self) {
-        let _relaxed = self.driver.relax_capture();
-        // SAFETY: the module has waited for its kernels, or none was launched.
-        let _ = unsafe { self.driver.free(self.kind, self.address) };
     }
 }

@@ -1,4 +1,4 @@
-//! Plays the GPU for the heap's real source, with one-lane warps and loom behind every atomic.
+//! Plays the GPU for the heap's real source, with loom behind every atomic. A lane is a thread.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -11,8 +11,11 @@ use slabheap_device::atomic::{Order, Update};
 use slabheap_device::layout::Offset;
 use slabheap_device::machine::{Access, Collective, Machine, Place};
 
+use crate::lanes::{self, BOTH};
+use crate::pair::Pair;
+
 /// Zero words that one execution may touch. Loom needs them made before its threads start.
-const SPARE_WORDS: usize = 48;
+const SPARE_WORDS: usize = 64;
 /// A thread that comes to one word this often is waiting for another, which loom has to be told.
 /// A yield forces a switch and so hides races; it must not come in a sweep that waits for nobody.
 const VISITS_PER_YIELD: u32 = 8;
@@ -31,6 +34,12 @@ pub enum Sabotage {
     SkipCompare(Range<Offset>),
     /// These words are always zero.
     Erase(Range<Offset>),
+    /// An update of these words is a load, and then a store.
+    Tear(Range<Offset>),
+    /// Updates of this kind leave these words as they are.
+    Ignore(Update, Range<Offset>),
+    /// A warp's barriers order nothing.
+    SkipBarriers,
 }
 
 struct Word {
@@ -41,14 +50,17 @@ struct Word {
 
 /// The metadata during one execution.
 struct Memory {
-    base: *mut u64,
+    metadata: Range<*mut u64>,
     words: HashMap<Offset, Rc<Word>>,
     spare: Vec<Rc<Word>>,
     sabotage: Sabotage,
+    pair: Rc<Pair>,
 }
 
 #[derive(Default)]
 struct History {
+    /// Its lane, if it is one of the pair.
+    lane: Option<u32>,
     fences: u32,
     visits: HashMap<Offset, u32>,
 }
@@ -63,13 +75,13 @@ loom::thread_local! {
     static HISTORY: RefCell<History> = RefCell::default();
 }
 
-/// Runs `threads` with the metadata at `base`, which holds `initial` and otherwise zeros, under
+/// Runs `threads` with the `metadata`, which holds `initial` and otherwise zeros, under
 /// loom, and returns the words that they leave. Outside this, accesses go straight to memory.
 ///
 /// At most `stale_loads` loads get an outdated value. Loom itself has no such bound, and would try
 /// every combination of the many hints that a request reads.
 pub fn under_loom(
-    base: *mut u64,
+    metadata: Range<*mut u64>,
     initial: &[(Offset, u64)],
     sabotage: Sabotage,
     stale_loads: u32,
@@ -86,7 +98,8 @@ pub fn under_loom(
         .map(|&(offset, value)| (offset, word(value)))
         .collect();
     MEMORY.set(Some(Memory {
-        base,
+        metadata,
+        pair: Rc::default(),
         words,
         spare: (0..SPARE_WORDS).map(|_| word(0)).collect(),
         sabotage,
@@ -122,19 +135,22 @@ pub fn install() {
 unsafe extern "C-unwind" fn access(address: *mut u64, access: Access, mut order: Order) -> u64 {
     let modelled = MEMORY.with_borrow_mut(|memory| {
         let Memory {
-            base,
+            metadata,
             words,
             spare,
             sabotage,
-        } = memory.as_mut()?;
-        let offset = ((address.addr() - base.addr()) / size_of::<u64>()) as Offset;
+            ..
+        } = memory
+            .as_mut()
+            .filter(|it| it.metadata.contains(&address))?;
+        let offset = ((address.addr() - metadata.start.addr()) / size_of::<u64>()) as Offset;
         let word = words
             .entry(offset)
             .or_insert_with(|| spare.pop().expect("too few spare words"));
         Some((offset, word.clone(), sabotage.clone()))
     });
     let Some((offset, word, sabotage)) = modelled else {
-        // SAFETY: the heap passes a valid word, and this is the only thread.
+        // SAFETY: the heap passes a valid word, and no other thread runs meanwhile.
         let word = unsafe { &mut *address };
         return std::mem::replace(word, access.written(*word).unwrap_or(*word));
     };
@@ -165,6 +181,20 @@ unsafe extern "C-unwind" fn access(address: *mut u64, access: Access, mut order:
         {
             perform(&word, Access::Store(new), order);
             return expected;
+        }
+        (Sabotage::Tear(words), Access::Update(..)) if words.contains(&offset) => {
+            let old = perform(&word, Access::Update(Update::Or, 0), order);
+            perform(
+                &word,
+                Access::Store(access.written(old).unwrap_or(old)),
+                order,
+            );
+            return old;
+        }
+        (Sabotage::Ignore(ignored, words), Access::Update(update, _))
+            if update == ignored && words.contains(&offset) =>
+        {
+            return perform(&word, Access::Update(Update::Or, 0), order);
         }
         _ => {}
     }
@@ -230,7 +260,9 @@ extern "C-unwind" fn fence() {
 }
 
 extern "C-unwind" fn pause() {
-    loom::thread::yield_now();
+    if sabotage().is_some() {
+        loom::thread::yield_now();
+    }
 }
 
 extern "C-unwind" fn place() -> Place {
@@ -240,7 +272,7 @@ extern "C-unwind" fn place() -> Place {
         block: zero,
         block_dim: one,
         grid_dim: one,
-        lane: 0,
+        lane: lane().unwrap_or(0),
         warp_width: 32,
         warp_slot: 0,
         multiprocessor: 0,
@@ -251,16 +283,32 @@ extern "C-unwind" fn clock() -> u64 {
     0
 }
 
-extern "C-unwind" fn active(_: usize) -> u64 {
-    1
+/// Makes the calling thread one of the two lanes of a warp. Any other is a warp by itself.
+pub fn become_lane(lane: u32) {
+    HISTORY.with(|history| history.borrow_mut().lane = Some(lane));
 }
 
-extern "C-unwind" fn collective(_: u64, operation: Collective) -> u64 {
-    match operation {
-        Collective::Sync | Collective::Peers(_) => 1,
-        Collective::Ballot(vote) => vote.into(),
-        Collective::Shuffle(value, _) => value.into(),
-    }
+fn lane() -> Option<u32> {
+    sabotage()?;
+    HISTORY.with(|history| history.borrow().lane)
+}
+
+extern "C-unwind" fn active(_: usize) -> u64 {
+    if lane().is_some() { BOTH } else { 1 }
+}
+
+extern "C-unwind" fn collective(lanes: u64, operation: Collective) -> u64 {
+    let (lane, offer) = (lane().unwrap_or(0), lanes::offer(operation));
+    let offers = match lanes {
+        BOTH => {
+            let orders = matches!(operation, Collective::Sync)
+                && !matches!(sabotage(), Some(Sabotage::SkipBarriers));
+            let pair = MEMORY.with_borrow(|memory| memory.as_ref().unwrap().pair.clone());
+            pair.meet(lane, offer, orders)
+        }
+        _ => [offer; 2],
+    };
+    lanes::result(lanes, operation, offers)
 }
 
 extern "C-unwind" fn barrier(value: u64) -> u64 {

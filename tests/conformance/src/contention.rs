@@ -1,4 +1,8 @@
 //! Atomics that many blocks contend for. The outcome does not depend on the threads' order.
+#![allow(
+    clippy::missing_spin_loop,
+    reason = "a wait with no hint is the harder case"
+)]
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;

@@ -130,6 +130,15 @@ fn structures() {
     same_layout!(table::PoolProperties, hip::hipMemPoolProps:
         allocation_type = allocType, handle_types = handleTypes,
         location_type = location.type_, location_id = location.id);
+    same_layout!(table::MemoryProperties, cuda::CUmemAllocationProp:
+        allocation_type = type_, handle_types = requestedHandleTypes,
+        location_type = location.type_, location_id = location.id);
+    same_layout!(table::MemoryProperties, hip::hipMemAllocationProp:
+        allocation_type = type_, location_type = location.type_, location_id = location.id);
+    same_layout!(table::AccessDescription, cuda::CUmemAccessDesc:
+        location_type = location.type_, location_id = location.id, flags = flags);
+    same_layout!(table::AccessDescription, hip::hipMemAccessDesc:
+        location_type = location.type_, location_id = location.id, flags = flags);
     same_layout!(table::HipPointerAttributes, hip::hipPointerAttribute_t:
         memory_type = type_, device = device, on_device = devicePointer, on_host = hostPointer,
         is_managed = isManaged);

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
-use interop::{HEAP_SIZE, KERNELS};
+use interop::KERNELS;
 use interop_kernels::ported::{BLOCK_SIZE, count_digits};
 use slabheap::{Device, Grid, Simulation, Space};
 
@@ -12,7 +12,7 @@ fn main() -> Result<()> {
         Err(error) if error.is_absent() => Device::simulated(Simulation::default()),
         gpu => gpu?,
     };
-    let heap = device.heap(HEAP_SIZE)?;
+    let heap = device.growing_heap()?;
     let kernel = heap.load(&KERNELS)?.kernel(count_digits)?;
 
     let cubes = Vec::from_iter((1..=1000_u32).map(|n| n.pow(3)));

@@ -68,38 +68,53 @@ impl AddressSpace {
 
     /// Backs a region of at least one byte with host memory.
     pub fn allocate(&mut self, region: Region) -> Option<u64> {
+        let allocate = || {
+            // SAFETY: the size is not 0.
+            let memory = unsafe { alloc::alloc(region.layout()?) };
+            (!memory.is_null()).then(|| memory.expose_provenance() as u64)
+        };
+        // SAFETY: that gives the region's bytes.
+        unsafe { self.add(region, allocate) }
+    }
+
+    /// Enters a region, if its device has room and `obtain` gives its address.
+    ///
+    /// # Safety
+    /// The region's bytes at that address are new, and writable.
+    pub unsafe fn add(
+        &mut self,
+        region: Region,
+        obtain: impl FnOnce() -> Option<u64>,
+    ) -> Option<u64> {
         if region.device_bytes() > self.free_bytes(region.device) {
             return None;
         }
-        // SAFETY: the size is not 0.
-        let memory = unsafe { alloc::alloc(region.layout()?) };
-        if memory.is_null() {
-            return None;
-        }
-        // SAFETY: within the new allocation.
-        unsafe { memory.write_bytes(0xCD, region.bytes.min(SCRIBBLED_BYTES)) };
-        let address = memory.expose_provenance() as u64;
+        let address = obtain()?;
+        // SAFETY: the caller's contract.
+        unsafe { pointer::<u8>(address).write_bytes(0xCD, region.bytes.min(SCRIBBLED_BYTES)) };
         self.device_bytes[region.device] += region.device_bytes();
         self.regions.insert(address, region);
         Some(address)
     }
 
-    /// Frees the region that starts at `address`, and returns its size.
+    /// Frees the region that [`allocate`](Self::allocate) put at `address`, and returns its size.
     ///
     /// # Safety
     /// Nothing uses the region any more.
     pub unsafe fn free(&mut self, address: u64) -> Option<usize> {
-        let region = self.regions.remove(&address)?;
-        self.device_bytes[region.device] -= region.device_bytes();
-        self.pages
-            .extract_if(
-                page_numbers(address..address + region.bytes as u64),
-                |_, _| true,
-            )
-            .for_each(drop);
+        let region = self.remove(address)?;
         // SAFETY: allocated above with this layout.
         unsafe { alloc::dealloc(pointer(address), region.layout()?) };
         Some(region.bytes)
+    }
+
+    /// Forgets the region that starts at `address`.
+    pub fn remove(&mut self, address: u64) -> Option<Region> {
+        let region = self.regions.remove(&address)?;
+        self.device_bytes[region.device] -= region.device_bytes();
+        let pages = page_numbers(address..address + region.bytes as u64);
+        self.pages.extract_if(pages, |_, _| true).for_each(drop);
+        Some(region)
     }
 
     /// The region that holds `address`, and its addresses.

@@ -8,7 +8,7 @@ use std::{ptr, slice};
 use parking_lot::Mutex;
 
 use super::address_space::{ADDRESS_SPACE, Page, Region};
-use super::{Cpu, Stream, TOTAL_MEMORY, pointer};
+use super::{Cpu, Stream, TOTAL_MEMORY, mapping, pointer};
 use crate::driver::{Handle, Kind, Memory, Unit};
 use crate::{AddressInfo, Advice, Coherence, Location, MemoryInfo, Owner, PoolUsage, Result};
 
@@ -35,6 +35,37 @@ impl Memory for Cpu {
     unsafe fn free(&self, _: Kind, address: u64) -> Result<()> {
         // SAFETY: the caller's contract.
         unsafe { ADDRESS_SPACE.lock().free(address) };
+        Ok(())
+    }
+
+    fn reserve(&self, bytes: u64) -> Result<Option<u64>> {
+        Ok(mapping::reserve(bytes))
+    }
+
+    unsafe fn map(&self, address: u64, bytes: u64) -> Result<Option<Handle>> {
+        let region = Region {
+            kind: Kind::Device,
+            coherence: Coherence::Coarse,
+            device: self.index,
+            bytes: bytes as usize,
+        };
+        // SAFETY: the caller's contract.
+        let map = || unsafe { mapping::map(address, bytes) }.then_some(address);
+        // SAFETY: that gives the region's bytes.
+        let mapped = unsafe { ADDRESS_SPACE.lock().add(region, map) };
+        Ok(mapped.map(|_| Handle::default()))
+    }
+
+    unsafe fn unmap(&self, address: u64, bytes: u64, _: Handle) -> Result<()> {
+        ADDRESS_SPACE.lock().remove(address);
+        // SAFETY: the caller's contract.
+        unsafe { mapping::unmap(address, bytes) };
+        Ok(())
+    }
+
+    unsafe fn unreserve(&self, address: u64, bytes: u64) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { mapping::unreserve(address, bytes) };
         Ok(())
     }
 

@@ -5,6 +5,7 @@
 
 mod address_space;
 mod execution;
+mod mapping;
 mod memory;
 
 use std::ptr;

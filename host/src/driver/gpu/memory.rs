@@ -3,10 +3,10 @@
 use std::ffi::c_int;
 use std::ops::Range;
 
-use super::api::table::{self, PoolProperties, hip};
+use super::api::table::{self, AccessDescription, MemoryProperties, PoolProperties, hip};
 use super::api::{Vendor, call};
 use super::{Gpu, call_in_context, succeeded};
-use crate::driver::{Handle, Kind, Memory, Unit};
+use crate::driver::{GRANULARITY, Handle, Kind, Memory, Unit};
 use crate::{AddressInfo, Advice, Coherence, Error, Location, MemoryInfo, Result};
 
 const DEVICE_CPU: c_int = -1;
@@ -77,6 +77,60 @@ impl Memory for Gpu {
                 Kind::Device | Kind::Managed => call!(api, free(address)),
             }
         })
+    }
+
+    fn reserve(&self, bytes: u64) -> Result<Option<u64>> {
+        let (mut address, align) = (0, GRANULARITY as usize);
+        // SAFETY: the output is a local.
+        let reserved =
+            unsafe { call_in_context!(self, reserve(&mut address, bytes as usize, align, 0, 0)) };
+        Ok(succeeded(reserved, table::OUT_OF_MEMORY)?.then_some(address))
+    }
+
+    unsafe fn map(&self, address: u64, bytes: u64) -> Result<Option<Handle>> {
+        let (location_type, location_id) = (table::LOCATION_TYPE_DEVICE, self.index as c_int);
+        let properties = MemoryProperties {
+            allocation_type: table::ALLOCATION_TYPE_PINNED,
+            handle_types: 0,
+            location_type,
+            location_id,
+            defaults: [0; _],
+        };
+        let access = AccessDescription {
+            location_type,
+            location_id,
+            flags: table::ACCESS_READ_WRITE,
+        };
+        let (mut memory, bytes) = (Handle::default(), bytes as usize);
+        // SAFETY: the pointers are to locals.
+        let create =
+            || unsafe { call_in_context!(self, memory_create(&mut memory, bytes, &properties, 0)) };
+        if !self.request_device_memory(bytes, create)? {
+            return Ok(None);
+        }
+        // SAFETY: the caller's contract. What a failed step leaves is undone.
+        let mapped = self.in_context(|api| unsafe {
+            let mapped = call!(api, map(address, bytes, 0, memory, 0)).and_then(|()| {
+                call!(api, set_access(address, bytes, &access, 1))
+                    .inspect_err(|_| _ = call!(api, unmap(address, bytes)))
+            });
+            mapped.inspect_err(|_| _ = call!(api, memory_release(memory)))
+        });
+        // The page tables need memory too.
+        Ok(succeeded(mapped, table::OUT_OF_MEMORY)?.then_some(memory))
+    }
+
+    unsafe fn unmap(&self, address: u64, bytes: u64, memory: Handle) -> Result<()> {
+        // SAFETY: the caller's contract.
+        self.in_context(|api| unsafe {
+            call!(api, unmap(address, bytes as usize))?;
+            call!(api, memory_release(memory))
+        })
+    }
+
+    unsafe fn unreserve(&self, address: u64, bytes: u64) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { call_in_context!(self, unreserve(address, bytes as usize)) }
     }
 
     fn create_pool(&self) -> Result<Handle> {

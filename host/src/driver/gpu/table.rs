@@ -62,6 +62,14 @@ calls! {
     free = cuMemFree_v2 | hipFree(u64);
     free_pinned = cuMemFreeHost | hipHostFree(u64);
 
+    reserve = cuMemAddressReserve | hipMemAddressReserve(*mut u64, usize, usize, u64, u64);
+    unreserve = cuMemAddressFree | hipMemAddressFree(u64, usize);
+    memory_create = cuMemCreate | hipMemCreate(*mut Handle, usize, *const MemoryProperties, u64);
+    memory_release = cuMemRelease | hipMemRelease(Handle);
+    map = cuMemMap | hipMemMap(u64, usize, usize, Handle, u64);
+    set_access = cuMemSetAccess | hipMemSetAccess(u64, usize, *const AccessDescription, usize);
+    unmap = cuMemUnmap | hipMemUnmap(u64, usize);
+
     pool_create = cuMemPoolCreate | hipMemPoolCreate(*mut Handle, *const PoolProperties);
     pool_set_attribute = cuMemPoolSetAttribute | hipMemPoolSetAttribute(Handle, c_int, *mut u64);
     pool_attribute = cuMemPoolGetAttribute | hipMemPoolGetAttribute(Handle, c_int, *mut u64);
@@ -120,6 +128,7 @@ numbers! {
     ATTACH_GLOBAL: c_uint = 1, CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL | hipMemAttachGlobal;
     ALLOCATION_TYPE_PINNED: c_int = 1, CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED | hipMemAllocationType_hipMemAllocationTypePinned;
     LOCATION_TYPE_DEVICE: c_int = 1, CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE | hipMemLocationType_hipMemLocationTypeDevice;
+    ACCESS_READ_WRITE: c_int = 3, CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_READWRITE | hipMemAccessFlags_hipMemAccessFlagsProtReadWrite;
     POOL_RELEASE_THRESHOLD: c_int = 4, CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD | hipMemPoolAttr_hipMemPoolAttrReleaseThreshold;
     POOL_RESERVED_CURRENT: c_int = 5, CUmemPool_attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT | hipMemPoolAttr_hipMemPoolAttrReservedMemCurrent;
 
@@ -206,6 +215,24 @@ pub struct PoolProperties {
     pub(crate) location_type: c_int,
     pub(crate) location_id: c_int,
     pub(crate) defaults: [u64; 9],
+}
+
+/// `CUmemAllocationProp` and `hipMemAllocationProp`.
+#[repr(C)]
+pub struct MemoryProperties {
+    pub(crate) allocation_type: c_int,
+    pub(crate) handle_types: c_int,
+    pub(crate) location_type: c_int,
+    pub(crate) location_id: c_int,
+    pub(crate) defaults: [u64; 2],
+}
+
+/// `CUmemAccessDesc` and `hipMemAccessDesc`.
+#[repr(C)]
+pub struct AccessDescription {
+    pub(crate) location_type: c_int,
+    pub(crate) location_id: c_int,
+    pub(crate) flags: c_int,
 }
 
 /// `hipPointerAttribute_t`.

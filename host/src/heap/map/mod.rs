@@ -29,8 +29,14 @@ const GAP: u32 = 1;
 /// An offset is written beside one line in so many, and after each fold.
 const LINES_PER_OFFSET: u32 = 4;
 
-pub(super) fn draw(title: &str, layout: &Layout, tenants: &[Tenant], stats: &Stats) -> String {
-    let plan = Plan::new(layout, tenants);
+pub(super) fn draw(
+    title: &str,
+    layout: &Layout,
+    pages: u32,
+    tenants: &[Tenant],
+    stats: &Stats,
+) -> String {
+    let plan = Plan::new(layout, pages, tenants);
     let palette = Palette::of(&plan);
     let legend_top = line_top(&plan, plan.lines.len()) + 18;
     let (width, height) = (LEFT + WIDTH + RIGHT_MARGIN, legend_top + legend::HEIGHT);
@@ -53,15 +59,15 @@ pub(super) fn draw(title: &str, layout: &Layout, tenants: &[Tenant], stats: &Sta
         .add(rectangle((0, 0), (width, height), "#fff").set("rx", 8))
         .add(heading.set("font-weight", "bold"))
         .add(text(totals, (LEFT, 52)))
-        .add(text(scale(layout, &plan), (LEFT, 70)).set("fill", FAINT_TEXT))
+        .add(text(scale(layout, pages, &plan), (LEFT, 70)).set("fill", FAINT_TEXT))
         .add(cells(&plan, &palette))
         .add(offsets_and_folds(layout, &plan))
         .add(legend::draw(&palette, legend_top))
         .to_string()
 }
 
-fn scale(layout: &Layout, plan: &Plan) -> String {
-    let (pages, page) = (layout.pages(), human(layout.bytes_in(1)));
+fn scale(layout: &Layout, pages: u32, plan: &Plan) -> String {
+    let page = human(layout.bytes_in(1));
     let cell = match plan.pages_per_cell {
         1 => "one page".to_owned(),
         many => format!("{many} pages, in the colour of what takes most of them"),

@@ -56,9 +56,8 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// The finest plan that fits. `tenants` are in order of address.
-    pub fn new(layout: &Layout, tenants: &[Tenant]) -> Self {
-        let pages = layout.pages();
+    /// The finest plan that fits so many `pages`. `tenants` are in order of address.
+    pub fn new(layout: &Layout, pages: u32, tenants: &[Tenant]) -> Self {
         let columns = (2 * pages.isqrt()).next_power_of_two();
         let columns = columns.clamp(MIN_COLUMNS, MAX_COLUMNS);
         let mut pages_per_cell = 1;

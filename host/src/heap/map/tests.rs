@@ -51,6 +51,10 @@ fn bars(svg: &str, size: (u32, u32)) -> Vec<Bar> {
     bars
 }
 
+fn drawn(title: &str, layout: &Layout, tenants: &[Tenant], stats: &Stats) -> String {
+    draw(title, layout, layout.pages(), tenants, stats)
+}
+
 #[test]
 fn the_smallest_heap_shows_each_page_in_its_place() {
     let tenants = [
@@ -59,7 +63,7 @@ fn the_smallest_heap_shows_each_page_in_its_place() {
         tenant(9, Role::slab(Class::of(64), 1), 32),
         tenant(10, Role::slab(Class::of(16), 1), 1),
     ];
-    let svg = draw("", &layout(MIN_HEAP), &tenants, &Stats::default());
+    let svg = drawn("", &layout(MIN_HEAP), &tenants, &Stats::default());
     let expected = [
         (0, 1, "free", 1.0),
         (1, 2, "large blocks", 1.0),
@@ -76,7 +80,7 @@ fn the_smallest_heap_shows_each_page_in_its_place() {
 #[test]
 fn free_stretches_fold_so_that_one_page_shows_among_a_million() {
     let tenants = [tenant(640_005, Role::slab(Class::of(64), 1), 1024)];
-    let svg = draw("", &layout(80 << 30), &tenants, &Stats::default());
+    let svg = drawn("", &layout(80 << 30), &tenants, &Stats::default());
     assert!(svg.contains("A cell is one page") && svg.contains("39.06 GiB free"));
     assert_eq!(bars(&svg, (7, 16))[1], ((1, 5), 1, "64 B".into(), 1.0));
 }
@@ -89,7 +93,7 @@ fn a_cell_of_many_pages_has_the_commonest_class_and_counts_free_pages_as_empty()
     let full = |(page, role): (u32, Option<Role>)| Some(tenant(page, role?, layout.slots(role?)));
     let pages = (0..layout.pages() / 4 * 4).zip(roles.into_iter().cycle());
     let tenants: Vec<_> = pages.filter_map(full).collect();
-    let svg = draw("", &layout, &tenants, &Stats::default());
+    let svg = drawn("", &layout, &tenants, &Stats::default());
     assert!(svg.contains("A cell is 4 pages"));
     let mut bars = bars(&svg, (7, 16));
     bars.retain(|bar| bar.2 != "free");
@@ -118,7 +122,7 @@ fn the_file_is_bounded_however_large_and_mixed_the_heap() {
                 live_blocks: random.u32(1..=layout.slots(role)),
             });
         }
-        let svg = draw("", &layout, &tenants, &Stats::default());
+        let svg = drawn("", &layout, &tenants, &Stats::default());
         assert!(svg.len() < 256 << 10, "{} bytes for {size}", svg.len());
         let document = roxmltree::Document::parse(&svg).unwrap();
         let height = document.root_element().attribute("height").unwrap();
@@ -128,7 +132,7 @@ fn the_file_is_bounded_however_large_and_mixed_the_heap() {
 
 #[test]
 fn a_title_stays_text() {
-    let svg = draw(
+    let svg = drawn(
         "</text><script>&\0",
         &layout(MIN_HEAP),
         &[],

@@ -24,6 +24,8 @@ pub struct Allocation {
     pub kind: Kind,
     /// For managed memory, its pages tell instead.
     pub fine_grained: bool,
+    /// Whether it lies in reserved addresses, where a transfer may run on into the next mapping.
+    pub is_mapped: bool,
     device: c_int,
     pool: Option<Handle>,
     /// For host memory that was registered, the device's address of its start.
@@ -55,11 +57,11 @@ impl Pool {
     }
 }
 
-fn layout(bytes: usize) -> Answer<Layout> {
+pub fn layout(bytes: usize) -> Answer<Layout> {
     Layout::from_size_align(bytes, 1 << 16).or(Err(OutOfMemory))
 }
 
-fn pointer<T>(address: u64) -> *mut T {
+pub fn pointer<T>(address: u64) -> *mut T {
     ptr::with_exposed_provenance_mut(address as usize)
 }
 
@@ -74,13 +76,16 @@ impl Runtime {
 
     /// Refuses a range that starts in an allocation and ends past it.
     pub fn check_end(&self, address: u64, bytes: usize) -> Answer {
-        let end = self
+        let mut end = self
             .find(address)
             .map_or(u64::MAX, |found| found.addresses.end);
+        while let Some(next) = self.allocations.get(&end).filter(|next| next.is_mapped) {
+            end = next.addresses.end;
+        }
         require(address.saturating_add(bytes as u64) <= end, InvalidValue)
     }
 
-    fn free_bytes(&self, device: c_int) -> usize {
+    pub fn free_bytes(&self, device: c_int) -> usize {
         let here = |found: &&Allocation| found.kind == Kind::Device && found.device == device;
         let pools = self.pools.values().filter(|pool| pool.device == device);
         TOTAL_MEMORY
@@ -112,21 +117,33 @@ impl Runtime {
         }
         let memory = unsafe { alloc::alloc(layout(bytes)?) };
         require(!memory.is_null(), OutOfMemory)?;
-        unsafe { memory.write_bytes(0xCD, bytes.min(1 << 20)) };
-        let start = memory.expose_provenance() as u64;
-        let addresses = start..start + bytes as u64;
-        self.allocations.insert(
-            start,
-            Allocation {
-                addresses,
-                kind,
-                fine_grained,
-                device,
-                pool,
-                registered_at: None,
-            },
-        );
-        Ok(start)
+        let allocation = self.enter(memory.expose_provenance() as u64, bytes, kind, device);
+        (allocation.fine_grained, allocation.pool) = (fine_grained, pool);
+        Ok(allocation.addresses.start)
+    }
+
+    /// Makes new memory an allocation, which starts with rubbish.
+    pub fn enter(
+        &mut self,
+        start: u64,
+        bytes: usize,
+        kind: Kind,
+        device: c_int,
+    ) -> &mut Allocation {
+        unsafe { pointer::<u8>(start).write_bytes(0xCD, bytes.min(1 << 20)) };
+        let allocation = Allocation {
+            addresses: start..start + bytes as u64,
+            kind,
+            fine_grained: false,
+            is_mapped: false,
+            device,
+            pool: None,
+            registered_at: None,
+        };
+        self.allocations
+            .entry(start)
+            .insert_entry(allocation)
+            .into_mut()
     }
 
     fn free(&mut self, address: u64) -> Answer {
@@ -190,7 +207,7 @@ calls! {
         // Without HMM the pages are mapped at another address for the device.
         let registered_at = Some(if runtime.has_hmm { address } else { address | 1 << 47 });
         let (addresses, device) = (address..address + bytes as u64, CURRENT_DEVICE.get());
-        let registered = Allocation { addresses, kind: Kind::Host, fine_grained: true, device, pool: None, registered_at };
+        let registered = Allocation { addresses, kind: Kind::Host, fine_grained: true, is_mapped: false, device, pool: None, registered_at };
         runtime.allocations.insert(address, registered)
     }
     fn hipHostUnregister(address: u64) { runtime.allocations.remove(&address).ok_or(InvalidValue)? }

@@ -35,6 +35,7 @@ mod capture;
 mod devices;
 mod faults;
 mod managed;
+mod mapping;
 mod memory;
 mod modules;
 mod streams;
@@ -93,6 +94,7 @@ struct Runtime {
     /// By first address.
     allocations: BTreeMap<u64, memory::Allocation>,
     pools: HashMap<Handle, memory::Pool>,
+    pieces: HashMap<Handle, mapping::Piece>,
     pages: BTreeMap<u64, managed::Page>,
     streams: HashMap<Handle, streams::Stream>,
     events: HashMap<Handle, streams::Event>,

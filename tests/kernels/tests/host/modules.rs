@@ -67,14 +67,14 @@ fn shrinking_frees_memory_and_never_fails() {
         let heap = device.heap(1 << 20)?;
         let (module, mut vec) = (heap.load(image)?, device.buffer(Space::Device, 1)?);
         let whole = heap.stats()?.free_bytes as usize;
-        // The last finds no room for a smaller block.
+        // The last needs the pages that the large block gives back.
         for (capacity, held) in [
             (4096, 4096),
             (2100, 4096),
             (2048, 2048),
             (0, 0),
             (whole, whole),
-            (16, whole),
+            (16, 16),
         ] {
             run(&module, refit, (1, 1), (&mut vec, capacity))?;
             assert_eq!(heap.stats()?.live_bytes, held as u64);

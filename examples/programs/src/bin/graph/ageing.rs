@@ -59,7 +59,7 @@ pub fn run(rig: &Rig, input: &EdgeList, source: u32, laps: u32) -> Result<Table>
             table.add_row([
                 format!("{} to {}", (lap - 1) * LAP + 1, lap * LAP),
                 (watch.total() / LAP).as_micros().to_string(),
-                ByteSize(heap.size() as u64 - stats.free_bytes).to_string(),
+                ByteSize(stats.mapped_bytes - stats.free_bytes).to_string(),
                 ByteSize(stats.live_bytes).to_string(),
             ]);
         }
