@@ -70,8 +70,10 @@ impl Toolchain {
 
     /// One of the LLVM tools that come with it, such as `llvm-objdump`.
     pub fn llvm_tool(&self, name: &str) -> Result<PathBuf> {
-        let (shell, rustc) = (Shell::new()?, self.rustc());
-        let libraries = PathBuf::from(cmd!(shell, "{rustc} --print target-libdir").read()?);
+        let (shell, rustc, sysroot) = (Shell::new()?, self.rustc(), self.sysroot());
+        // Under cargo, rustc would take the sysroot of another installation of the same release.
+        let print = cmd!(shell, "{rustc} --sysroot {sysroot} --print target-libdir");
+        let libraries = PathBuf::from(print.read()?);
         Ok(libraries.with_file_name("bin").join(name))
     }
 
