@@ -59,7 +59,8 @@ impl Rig {
         Ok(self.module.kernel(signature)?)
     }
 
-    /// A new heap of `bytes`, or that may grow to them. One that cannot be had is bad usage, since the user chose its size.
+    /// A new heap of `bytes`, or that may grow to them. One that cannot be had is bad usage, since
+    /// the user chose its size.
     pub fn heap(&self, bytes: usize) -> Result<Heap> {
         let heap = match self.grows {
             true => self.device.growing_heap_up_to(bytes),

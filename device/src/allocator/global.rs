@@ -127,8 +127,8 @@ unsafe impl GlobalAlloc for Global {
         block
     }
 
-    /// The block stays if it fits or can grow, unless a move would free half of it. On a checked heap it always
-    /// moves, which exposes stale pointers.
+    /// The block stays if it fits or can grow, unless a move would free half of it. On a checked
+    /// heap it always moves, which exposes stale pointers.
     // `Heap::realloc_aligned` would bring a second copy of `malloc` and `free`.
     #[inline(always)]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {

@@ -76,8 +76,8 @@ struct Stage {
 
 impl Scenario {
     /// Explores the executions with up to `LOOM_MAX_PREEMPTIONS` preemptions and
-    /// `SLABHEAP_STALE_LOADS` stale loads, by default its own number and two, and panics at the first that goes
-    /// wrong.
+    /// `SLABHEAP_STALE_LOADS` stale loads, by default its own number and two, and panics at the
+    /// first that goes wrong.
     pub fn explore(self, sabotage: impl FnOnce(&Layout) -> Sabotage) {
         let stage = self.stage();
         let sabotage = sabotage(&stage.placement.layout);

@@ -172,9 +172,9 @@ impl Heap {
         unsafe { Warp::all() }.once(|| self.malloc(size) as u64) as *mut u8
     }
 
-    /// Makes `block` hold `size` bytes, in place if they fit or a large block can grow there, and otherwise
-    /// in a new block that is aligned as well as the old one could have asked to be. On null, the old block is kept.
-    /// A null `block` is allocated afresh.
+    /// Makes `block` hold `size` bytes, in place if they fit or a large block can grow there, and
+    /// otherwise in a new block that is aligned as well as the old one could have asked to be. On
+    /// null, the old block is kept. A null `block` is allocated afresh.
     ///
     /// # Safety
     /// As for [`free`](Self::free).

@@ -10,7 +10,7 @@ use crate::arch::opaque;
 use crate::atomic::Order::{self, Acquire, Relaxed, Release};
 use crate::atomic::Word;
 use crate::bits::{Maybe, round_down};
-use crate::layout::{PoolWord, Runs, Verdict, control};
+use crate::layout::{Capacity, PoolWord, Runs, Verdict, control};
 use crate::{Lanes, Warp};
 
 const PAGES: u32 = PoolWord::PAGES;
@@ -95,6 +95,10 @@ impl<'a> PagePool<'a> {
         while start + search.unit <= self.0.layout.pages() {
             let free = self.free_in(next / PAGES);
             if free == 0 {
+                // Most of a growing heap's pool may stand for pages that it does not have.
+                if next >= Capacity(self.0.load(control::CAPACITY)).extent() {
+                    break;
+                }
                 let listed = self.listed_from(next / PAGES).max(next / PAGES + 1);
                 start = search.start_at_or_after(listed * PAGES);
                 next = start;
@@ -175,7 +179,8 @@ impl<'a> PagePool<'a> {
         )
     }
 
-    /// This lane's share of dropping from the index the words that the claim of `run` has left with no free page.
+    /// This lane's share of dropping from the index the words that the claim of `run` has left with
+    /// no free page.
     #[inline(always)]
     pub fn unlist(self, run: Run, group: Lanes) {
         let mut number = run.first / PAGES + group.rank();

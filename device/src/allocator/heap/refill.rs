@@ -254,8 +254,8 @@ impl Refill<'_> {
         })
     }
 
-    /// The pool had nothing while the heap had `capacity` pages. The heap grows if it can. If not, a large request sweeps now, and a
-    /// cursor's lanes once they have found no hole.
+    /// The pool had nothing while the heap had `capacity` pages. The heap grows if it can. If not, a
+    /// large request sweeps now, and a cursor's lanes once they have found no hole.
     #[inline(always)]
     fn give_up(self, progress: Progress, capacity: u32) -> Progress {
         let Self { memory, need } = self;
@@ -279,7 +279,7 @@ impl Refill<'_> {
     }
 
     /// Tells the lanes of each cursor's group what slabs to make, and whether its taker tries again.
-    /// Only a lane that keeps its run to itself gets that.
+    /// A private run is not shared: only its taker gets it back.
     #[inline(always)]
     fn share(self, warp: Warp, run: Run, unit: u32, next: Progress) -> (Lanes, Slabs, bool) {
         let (layout, class) = (&self.memory.layout, self.class());
@@ -288,7 +288,7 @@ impl Refill<'_> {
             true => u32::MAX - Warp::lane(),
             false => next.shard() << 16 | class.granules(),
         });
-        // Divergence or changing ids can leave a group without its taker.
+        // Divergence can leave a group without its taker.
         let takers = warp.ballot(next.has(Flag::TakesPages)).and(group);
         let taker = match takers.is_empty() {
             true => Warp::lane(),
