@@ -188,6 +188,13 @@ impl Error {
     pub fn is_absent(&self) -> bool {
         matches!(self, Self::BackendAbsent { .. } | Self::NoGpu { .. })
     }
+
+    pub(crate) fn device_full(bytes: u64) -> Self {
+        Self::OutOfMemory {
+            space: Space::Device,
+            bytes: bytes.into(),
+        }
+    }
 }
 
 fn suspects(kernels: &[&str]) -> String {

@@ -343,13 +343,12 @@ fn the_checker_notices_any_damaged_word(device: &Device) -> Result<()> {
         layout.row(0, 0),
         layout.hole_count(class, page),
     ];
-    for word in [0, control::GATE, layout.cursor(class.number())]
-        .into_iter()
-        .chain(pool)
-        .chain(slab)
-    {
+    let others = [0, control::GATE, layout.cursor(class.number())];
+    let damages = (others.into_iter().chain(pool).chain(slab)).map(|word| (word, 1 << 32));
+    // The high half of this word is a hint, which may hold anything.
+    for (word, bit) in damages.chain([(layout.slab_length(class), 2)]) {
         // SAFETY: the CPU back end's memory is the host's, and no kernel is running.
-        let flip = || unsafe { *words.add(word as usize) ^= 1 << 32 };
+        let flip = || unsafe { *words.add(word as usize) ^= bit };
         flip();
         assert!(
             matches!(probe.heap.check(), Err(Error::Corrupt(_))),

@@ -57,9 +57,8 @@ fn check_pool(snapshot: &Snapshot) -> Result<()> {
         snapshot.word(control::USAGE) as u32 == used,
         "its count of pages in use is off"
     );
-    let pages = snapshot.runs.iter().map(|run| run.len() as u32).sum();
     ensure!(
-        snapshot.word(control::CAPACITY) == Capacity::new(pages, snapshot.extent()).0,
+        snapshot.word(control::CAPACITY) == Capacity::of(&snapshot.runs).0,
         "its capacity is off"
     );
     ensure!(

@@ -5,19 +5,19 @@
 //! asked for. The CPU back end answers each request as it is made.
 
 use std::ptr;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
-use slabheap_device::layout::{Link, Request, SEGMENT_PAGES};
+use slabheap_device::layout::{Link, Refusal, Request, SEGMENT_PAGES};
 
 use super::segments::Segments;
 use crate::driver::Kind;
-use crate::memory::{Allocation, Block, Growing};
-use crate::{Backend, Coherence, Device, Error, Result, Space};
+use crate::memory::{Allocation, Growing, Untracked};
+use crate::{Backend, Coherence, Device, Error, Result};
 
 /// After a launch or a request, the thread sleeps for this share of the time since, between polls.
 /// So a kernel that starts to allocate late loses little in proportion, and idling costs nothing.
@@ -33,12 +33,12 @@ const REFUSAL: Duration = Duration::from_millis(100);
 /// Owns the heap's memory, and serves it until it is dropped.
 pub(super) struct Grower {
     shared: Arc<Shared>,
-    thread: OnceLock<JoinHandle<()>>,
+    thread: Option<JoinHandle<()>>,
 }
 
 struct Shared {
     device: Device,
-    link: Block,
+    link: Untracked,
     segments: Mutex<Segments>,
     is_asleep: AtomicBool,
     is_dropped: AtomicBool,
@@ -46,7 +46,7 @@ struct Shared {
 
 impl Grower {
     pub fn new(device: &Device, segments: Segments) -> Result<Self> {
-        let link = Block::new(device, Kind::Pinned, Coherence::Fine, size_of::<Link>())?;
+        let link = Untracked::new(device, Kind::Pinned, Coherence::Fine, size_of::<Link>())?;
         // SAFETY: it is new host memory of this size.
         unsafe {
             ptr::with_exposed_provenance_mut::<Link>(link.address as usize).write(Link::default())
@@ -58,16 +58,16 @@ impl Grower {
             is_asleep: false.into(),
             is_dropped: false.into(),
         });
-        let grower = Self {
+        let mut grower = Self {
             shared: shared.clone(),
-            thread: OnceLock::new(),
+            thread: None,
         };
         match device.backend() {
             Backend::Cuda => {
                 let builder = thread::Builder::new().name("slabheap grower".into());
                 let thread = builder.spawn(move || shared.poll());
                 let refusal = Error::Unsupported("no thread could be started to grow the heap");
-                let _ = grower.thread.set(thread.or(Err(refusal))?);
+                grower.thread = Some(thread.or(Err(refusal))?);
             }
             Backend::Cpu => {
                 let [serve, context] = [serve_now as *const (), Arc::as_ptr(&shared).cast()];
@@ -109,22 +109,18 @@ impl Shared {
     fn serve(&self) {
         let (link, mut segments) = (self.link(), self.segments.lock());
         let request = Request(link.request.swap(0, Acquire));
-        let refused = link.refused.load(Relaxed);
-        let is_open = request.capacity() == segments.grant.capacity()
-            && (refused == 0 || u64::from(request.run()) < refused);
-        if is_open {
+        let refusal = Refusal(link.refused.load(Relaxed));
+        if request.capacity() == segments.grant.capacity() && !refusal.covers(request.run()) {
             let (needed, step) = (request.run().div_ceil(SEGMENT_PAGES), segments.step());
             segments.failure = match segments.grow(needed, step) {
                 Ok(true) => None,
-                Ok(false) => Some(Error::OutOfMemory {
-                    space: Space::Device,
-                    bytes: segments.placement.layout.bytes_in(request.run()).into(),
-                }),
+                Ok(false) => Some(Error::device_full(
+                    segments.placement.layout.bytes_in(request.run()),
+                )),
                 Err(error) => Some(error),
             };
             if segments.failure.is_some() {
-                // All that fit the same number of segments would fail alike.
-                (link.refused).store(u64::from((needed - 1) * SEGMENT_PAGES + 1), Relaxed);
+                (link.refused).store(Refusal::of_segments(needed).0, Relaxed);
             }
         }
         // Also for an old request: a profiler that replays a kernel puts the link back as it was.
@@ -164,7 +160,7 @@ impl Growing for Grower {
         if shared.link().refused.load(Relaxed) != 0 {
             shared.link().refused.store(0, Relaxed);
         }
-        match self.thread.get() {
+        match &self.thread {
             Some(thread) if shared.is_asleep.swap(false, Relaxed) => thread.thread().unpark(),
             // A failed wait is the launch's to report.
             None if shared.has_request() && allocation.becomes_idle() => shared.serve(),

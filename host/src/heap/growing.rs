@@ -12,7 +12,7 @@ use super::grower::Grower;
 use super::segments::Segments;
 use super::snapshot::ensure;
 use crate::memory::{Exclusive, Reservation};
-use crate::{Backend, Buffer, Device, Error, Result, Space};
+use crate::{Backend, Buffer, Device, Error, Result};
 
 const SEGMENT: u64 = Placement::SEGMENT;
 /// One segment, and its metadata.
@@ -82,13 +82,14 @@ impl Device {
         let pace = Pace::of(self);
         let place = |count| Placement::growing(count, self.multiprocessors(), pace.reserve_shift);
         let size = |placement: &Placement| placement.data + placement.layout.data_size();
-        let mut fitting = (1..=(limit as u64 / SEGMENT) as u32).rev().map(place);
-        let placement = (fitting.find(|it| size(it) <= limit as u64)).expect("one segment fits");
+        let counts = Vec::from_iter(1..=(limit as u64 / SEGMENT) as u32);
+        let placement =
+            place(counts.partition_point(|&it| size(&place(it)) <= limit as u64) as u32);
 
         let mut reservation = Reservation::new(self, size(&placement), SEGMENT)?;
         let permanent = placement.bytes_of_words(0..placement.layout.permanent_words());
         if !reservation.map([permanent.clone()])? {
-            return Err(out_of_memory(permanent.end));
+            return Err(Error::device_full(permanent.end));
         }
         let (address, len) = (reservation.address, size(&placement) as usize);
         let mut segments = Segments {
@@ -100,7 +101,7 @@ impl Device {
             failure: None,
         };
         if !segments.grow(1, segments.least)? {
-            return Err(out_of_memory(SEGMENT));
+            return Err(Error::device_full(SEGMENT));
         }
         let grower = Arc::new(Grower::new(self, segments)?);
         let heap = Heap {
@@ -117,20 +118,13 @@ impl Device {
     }
 }
 
-fn out_of_memory(bytes: u64) -> Error {
-    Error::OutOfMemory {
-        space: Space::Device,
-        bytes: bytes.into(),
-    }
-}
-
 impl Heap {
     /// Grows the heap now, until it has pages for `bytes` in all, free or not. Use it where a heap
     /// cannot grow under a kernel, as on HIP. Gives [`Error::OutOfMemory`] if the device, the limit
     /// or a fixed heap's size leaves too little.
     pub fn reserve(&self, bytes: usize) -> Result<()> {
         if bytes as u64 > self.placement.layout.data_size() {
-            return Err(out_of_memory(bytes as u64));
+            return Err(Error::device_full(bytes as u64));
         }
         let Some(grower) = &self.grower else {
             return Ok(());
@@ -142,7 +136,7 @@ impl Heap {
                 match (wanted as u32).saturating_sub(segments.count()) {
                     0 => return Ok(()),
                     missing if segments.grow(1, missing)? => {}
-                    _ => return Err(out_of_memory(bytes as u64)),
+                    _ => return Err(Error::device_full(bytes as u64)),
                 }
             }
         })

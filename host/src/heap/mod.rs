@@ -16,7 +16,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use slabheap_device::layout::{MAX_HEAP, MIN_HEAP, Placement};
+use slabheap_device::layout::{Capacity, MAX_HEAP, MIN_HEAP, Placement};
 pub(crate) use snapshot::Snapshot;
 pub use stats::{Block, ClassStats, Obstacle, Stats};
 
@@ -138,8 +138,7 @@ impl Heap {
     }
 
     /// Frees every block, and forgets its peak, failed requests and bad frees. A growing heap keeps
-    /// its memory. If this returns a kernel's
-    /// failure, the heap has been reset all the same.
+    /// its memory. If this returns a kernel's failure, the heap has been reset all the same.
     pub fn reset(&mut self) -> Result<()> {
         // SAFETY: `self` is borrowed mutably.
         (self.memory).exclusively(|held| unsafe { self.initialise(held) })
@@ -221,7 +220,8 @@ impl Heap {
     pub fn map(&self, title: &str) -> Result<String> {
         let (stats, extent, tenants) = self.inspect(|snapshot| {
             let tenants = snapshot.tenants()?;
-            Ok((Stats::of(snapshot, &tenants), snapshot.extent(), tenants))
+            let extent = Capacity::of(&snapshot.runs).extent();
+            Ok((Stats::of(snapshot, &tenants), extent, tenants))
         })?;
         Ok(map::draw(
             title,

@@ -132,11 +132,6 @@ impl<'a> Snapshot<'a> {
         Ok(())
     }
 
-    /// The page after its last.
-    pub fn extent(&self) -> u32 {
-        self.runs.last().map_or(0, |run| run.end)
-    }
-
     pub fn word(&self, offset: Offset) -> u64 {
         self.words[offset as usize]
     }

@@ -41,9 +41,7 @@ impl Heap {
             unsafe {
                 held.fill(stale_rows.into_iter().map(|rows| (self.bytes_of(rows), 0)))?;
                 let unmapped = segments.unmap(&unused);
-                let extent = segments.runs().last().map_or(0, |run| run.end);
-                let pages = segments.count() * SEGMENT_PAGES;
-                words[control::CAPACITY as usize] = Capacity::new(pages, extent).0;
+                words[control::CAPACITY as usize] = Capacity::of(&segments.runs()).0;
                 words[control::TOP_ROVER as usize] = 0;
                 words[control::BOTTOM_ROVER as usize] = 0;
                 self.forget_requests(&mut words, &mut segments);

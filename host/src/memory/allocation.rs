@@ -46,6 +46,17 @@ enum Source {
     DevicePool(Handle),
 }
 
+impl Source {
+    /// How many of an allocation's `bytes` it adds to its space's usage.
+    #[inline]
+    fn counted(&self, bytes: usize) -> usize {
+        match self {
+            Self::Growing(_) => 0,
+            _ => bytes,
+        }
+    }
+}
+
 impl Allocation {
     /// Allocates `count` elements of `size` bytes.
     pub(super) fn new(
@@ -104,9 +115,7 @@ impl Allocation {
             // The memory exists only from this point of the stream on.
             pending.note(&home.queue, home.queue.issue_ticket(), Access::Exclusive);
         }
-        if !matches!(source, Source::Growing(_)) {
-            home.device.allocators().counter(placement.space).add(bytes);
-        }
+        (home.device.allocators().counter(placement.space)).add(source.counted(bytes));
         Arc::new(Self {
             address,
             bytes,
@@ -292,11 +301,11 @@ impl Drop for Allocation {
             return postpone(self.take());
         }
         // If the wait fails, work may still use the memory, so it is leaked.
-        if self.give_back().is_ok() && !matches!(self.source, Source::Growing(_)) {
+        if self.give_back().is_ok() {
             self.device()
                 .allocators()
                 .counter(self.placement.space)
-                .subtract(self.bytes);
+                .subtract(self.source.counted(self.bytes));
         }
     }
 }

@@ -54,7 +54,9 @@ fn enter_gates<'a, R>(
         return launch();
     };
     let comes_again = (uses.clone()).any(|later| Arc::ptr_eq(later.allocation, used.allocation));
-    used.allocation.before_launch();
+    if !comes_again {
+        used.allocation.before_launch();
+    }
     let _held = match used.access {
         _ if comes_again || is_lent(used.allocation) => (None, None),
         Access::Shared => (Some(gate.read()), None),

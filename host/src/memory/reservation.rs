@@ -22,10 +22,7 @@ pub(crate) struct Reservation {
 impl Reservation {
     pub fn new(device: &Device, bytes: u64, align: u64) -> Result<Self> {
         let start = device.driver().reserve(bytes + align)?;
-        let start = start.ok_or(Error::OutOfMemory {
-            space: Space::Device,
-            bytes: bytes.into(),
-        })?;
+        let start = start.ok_or(Error::device_full(bytes))?;
         Ok(Self {
             device: device.clone(),
             whole: start..start + bytes + align,

@@ -8,15 +8,15 @@ pub(super) use slabheap_device::runtime::Mailbox as Head;
 use slabheap_device::runtime::{Doorbell, OUTPUT_BYTES, Record};
 
 use crate::driver::Kind;
-use crate::memory::Block;
+use crate::memory::Untracked;
 use crate::queue::Queue;
 use crate::{Coherence, Device, Result};
 
 const HEAD_BYTES: usize = size_of::<Head>();
 
 pub(crate) struct Mailbox {
-    memory: Block,
-    doorbell: Block,
+    memory: Untracked,
+    doorbell: Untracked,
     queue: Arc<Queue>,
 }
 
@@ -24,8 +24,8 @@ impl Mailbox {
     pub(super) fn new(device: &Device) -> Result<Self> {
         let (mail, bell) = (HEAD_BYTES + OUTPUT_BYTES, size_of::<Doorbell>());
         let mailbox = Self {
-            memory: Block::new(device, Kind::Device, Coherence::Coarse, mail)?,
-            doorbell: Block::new(device, Kind::Pinned, Coherence::Fine, bell)?,
+            memory: Untracked::new(device, Kind::Device, Coherence::Coarse, mail)?,
+            doorbell: Untracked::new(device, Kind::Pinned, Coherence::Fine, bell)?,
             queue: device.side_queue().clone(),
         };
         mailbox.write(&vec![0; mail], Doorbell::zeroed())?;

@@ -15,7 +15,7 @@ use super::pool::{PagePool, Run};
 use super::progress::Need;
 use crate::atomic::Order::{Acquire, Relaxed, Release};
 use crate::atomic::{Word, fence};
-use crate::layout::{Capacity, Grant, Link, Offset, Request, SEGMENT_PAGES, control};
+use crate::layout::{Capacity, Grant, Link, Offset, Refusal, Request, SEGMENT_PAGES, control};
 use crate::{Warp, arch, bulk};
 
 /// How often a lane that waits for the host polls it, before it looks at the pool again.
@@ -76,7 +76,7 @@ impl Growth<'_> {
         }
         // Otherwise there are single pages, which the search missed in a race.
         if need.is_long(layout) || Counts(self.0).supply().is_low(layout) {
-            self.post(capacity, run + need.align_pages.saturating_sub(1));
+            self.post(capacity, run + need.padding());
         }
         true
     }
@@ -132,7 +132,7 @@ impl Growth<'_> {
             self.word(control::REFUSED).store(refused, Relaxed);
             if grant.capacity() != granted {
                 self.accept(grant);
-            } else if is_refused(request.run(), refused) {
+            } else if Refusal(refused).covers(request.run()) {
                 // Or it would hide requests for less.
                 self.word(control::REQUEST).store(0, Relaxed);
             } else {
@@ -186,7 +186,7 @@ impl Growth<'_> {
     /// refused it, or has been silent for too long.
     #[inline(always)]
     pub fn is_hopeless(self, need: Need) -> bool {
-        let run = need.fewest_pages(&self.0.layout) + need.align_pages.saturating_sub(1);
+        let run = need.fewest_pages(&self.0.layout) + need.padding();
         let granted = Grant(self.0.load(control::GRANT)).capacity();
         if granted != Counts(self.0).capacity().pages() {
             return false;
@@ -194,8 +194,8 @@ impl Growth<'_> {
         // SAFETY: a link outlives the kernels on its heap.
         let read = |field| unsafe { arch::load_host(field) };
         // The copy may be old. It only spares the host a read from each waiting lane.
-        if is_refused(run, self.0.load(control::REFUSED)) {
-            return is_refused(run, read(link!(self.0, refused)));
+        if Refusal(self.0.load(control::REFUSED)).covers(run) {
+            return Refusal(read(link!(self.0, refused))).covers(run);
         }
         let has_timed_out = self.0.load(control::UNANSWERED) > self.0.load(control::PATIENCE)
             && Grant(read(link!(self.0, grant))).capacity() == granted;
@@ -204,9 +204,4 @@ impl Growth<'_> {
         }
         has_timed_out
     }
-}
-
-#[inline(always)]
-fn is_refused(run: u32, refused: u64) -> bool {
-    refused != 0 && u64::from(run) >= refused
 }

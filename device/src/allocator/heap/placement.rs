@@ -193,8 +193,7 @@ impl Rovers<'_> {
                 true => unit,
                 false => need.align_pages,
             },
-            phase: (self.0.address(0, 0).addr() >> layout.page_shift()) as u32
-                & need.align_pages.saturating_sub(1),
+            phase: (self.0.address(0, 0).addr() >> layout.page_shift()) as u32 & need.padding(),
             unit,
         });
 

@@ -47,6 +47,12 @@ impl Need {
         layout.is_long(self.role.opaque())
     }
 
+    /// The most pages that its alignment can waste: one less than that alignment.
+    #[inline(always)]
+    pub fn padding(self) -> u32 {
+        self.align_pages.saturating_sub(1)
+    }
+
     /// The fewest pages that could serve it.
     #[inline(always)]
     pub fn fewest_pages(self, layout: &Layout) -> u32 {

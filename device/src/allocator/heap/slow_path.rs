@@ -127,7 +127,7 @@ impl SlowPath<'_> {
         let Self { memory, need } = self;
         // A run that is long enough need not have an aligned place in it.
         let slack = match progress.has(Flag::Swept) {
-            true => need.align_pages.saturating_sub(1),
+            true => need.padding(),
             false => 0,
         };
         if longest >= need.fewest_pages(&memory.layout) + slack {

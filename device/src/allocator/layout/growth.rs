@@ -1,5 +1,6 @@
 //! What a growing heap and its host tell each other.
 
+use core::ops::Range;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 use core::{mem, ptr};
@@ -15,7 +16,7 @@ pub struct Link {
     pub request: AtomicU64,
     /// The host's last [`Grant`].
     pub grant: AtomicU64,
-    /// The shortest run that the host cannot give just now, or 0.
+    /// A [`Refusal`].
     pub refused: AtomicU64,
     /// On the CPU back end, a function that answers at once, so that a seed replays. It is given
     /// the next word.
@@ -53,6 +54,12 @@ impl Capacity {
         Self((extent as u64) << 32 | pages as u64)
     }
 
+    /// That of these runs of pages, which are in order.
+    pub fn of(runs: &[Range<u32>]) -> Self {
+        let pages = runs.iter().map(|run| run.len() as u32).sum();
+        Self::new(pages, runs.last().map_or(0, |run| run.end))
+    }
+
     /// How many there are.
     #[inline(always)]
     pub const fn pages(self) -> u32 {
@@ -87,6 +94,23 @@ impl Request {
     #[inline(always)]
     pub const fn run(self) -> u32 {
         self.0 as u32
+    }
+}
+
+/// The shortest run of pages that the host cannot give just now, or 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Refusal(pub u64);
+
+impl Refusal {
+    /// Of every run that needs this many segments, or more.
+    pub const fn of_segments(count: u32) -> Self {
+        Self(((count - 1) * SEGMENT_PAGES + 1) as u64)
+    }
+
+    /// Whether asking for a `run` of pages is in vain.
+    #[inline(always)]
+    pub const fn covers(self, run: u32) -> bool {
+        self.0 != 0 && run as u64 >= self.0
     }
 }
 

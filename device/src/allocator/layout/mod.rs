@@ -18,7 +18,7 @@ use core::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 pub use class::{Class, GRANULE};
-pub use growth::{Capacity, Grant, Link, Request, SEGMENT_PAGES};
+pub use growth::{Capacity, Grant, Link, Refusal, Request, SEGMENT_PAGES};
 pub use index::Index;
 pub use placement::Placement;
 pub use words::{Cursor, Page, PoolWord, Role, Row, Runs, Tally, Tickets, Usage, Verdict};

@@ -6,13 +6,13 @@ use crate::driver::{Driver, Kind};
 use crate::{Coherence, Device, Error, Result, Space};
 
 /// Its owner drops it only once the kernels that use it are done.
-pub(crate) struct Block {
+pub(crate) struct Untracked {
     driver: Arc<dyn Driver>,
     kind: Kind,
     pub address: u64,
 }
 
-impl Block {
+impl Untracked {
     pub fn new(device: &Device, kind: Kind, coherence: Coherence, bytes: usize) -> Result<Self> {
         let driver = device.driver().clone();
         let address = driver.allocate(kind, coherence, bytes)?;
@@ -32,7 +32,7 @@ impl Block {
     }
 }
 
-impl Drop for Block {
+impl Drop for Untracked {
     fn drop(&mut self) {
         let _relaxed = self.driver.relax_capture();
         // SAFETY: the owner has waited for its kernels.
