@@ -7,6 +7,8 @@ use object::read::archive::ArchiveFile;
 use xshell::Shell;
 
 use crate::llvm::Module;
+use crate::passes::atomics::{self, Dialect};
+use crate::passes::{descriptors, routines, spaces};
 use crate::{Error, Result, Target, Toolchain, amdgpu, nvptx};
 
 /// For `llc`, on both vendors. Straight-line strength reduction takes `p[x + 1]` for `p[x]` and one
@@ -26,7 +28,7 @@ pub struct Bitcode<'a> {
     /// All crates but one, linked and optimised.
     program: &'a [u8],
     /// That one, `compiler_builtins`.
-    pub builtins: Vec<Vec<u8>>,
+    builtins: Vec<Vec<u8>>,
     pub externs: Externs,
     /// The directory of this image's files.
     dir: PathBuf,
@@ -96,8 +98,14 @@ impl<'a> Bitcode<'a> {
         })
     }
 
-    pub fn parse(&self) -> Result<Module> {
-        Module::parse(self.toolchain, self.program)
+    /// The program, with what the device crate leaves to the builder on every GPU.
+    pub fn parse(&self, dialect: &Dialect) -> Result<Module> {
+        let mut module = Module::parse(self.toolchain, self.program)?;
+        descriptors::drop_unused_upkeep(&mut module)?;
+        routines::link(&mut module, &self.builtins)?;
+        spaces::resolve(&mut module)?;
+        atomics::define(&mut module, dialect)?;
+        Ok(module)
     }
 
     /// What one of LLVM's tools makes of a `file`. They are processes of their own, since a back

@@ -77,7 +77,11 @@ impl Target {
         };
         let mut flags = match self {
             Self::Nvptx => gpu(nvptx::PROCESSOR),
-            Self::Amdgpu(_) => gpu(amdgpu::ANY_PROCESSOR),
+            Self::Amdgpu(_) => {
+                // Of two kernels with the same code, one would be only an alias.
+                let no_aliases = "-Zmerge-functions=trampolines".into();
+                [gpu(amdgpu::ANY_PROCESSOR), vec![no_aliases]].concat()
+            }
             Self::Cpu => Vec::new(),
         };
         flags.push("--cfg=slabheap_image".into());

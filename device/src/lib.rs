@@ -3,15 +3,13 @@
 //! the CPU back end.
 //!
 //! ```
-//! use slabheap_device::{Heap, kernel, thread};
+//! use slabheap_device::prelude::*;
 //!
-//! /// Gives each thread a block of 64 bytes.
-//! ///
-//! /// # Safety
-//! /// `blocks` has room for one pointer per thread.
 //! #[kernel]
-//! pub unsafe fn allocate(heap: Heap, blocks: *mut *mut u8) {
-//!     unsafe { *blocks.add(thread::index() as usize) = heap.malloc(64) };
+//! pub fn square(numbers: &[f32], squares: Out<f32>) {
+//!     for (i, square) in squares {
+//!         *square = numbers[i] * numbers[i];
+//!     }
 //! }
 //! ```
 //!
@@ -22,22 +20,28 @@
 //! | `checked` | Compiles in the checks that a checked heap needs |
 //! | `no-panic-messages` | Reports only where a panic was, which spares kernels the formatting code |
 #![no_std]
+#![cfg_attr(target_arch = "nvptx64", feature(asm_experimental_arch, stdarch_nvptx))]
+#![cfg_attr(target_arch = "amdgpu", feature(stdarch_amdgpu))]
 #![cfg_attr(
-    target_arch = "nvptx64",
-    feature(asm_experimental_arch, link_llvm_intrinsics, stdarch_nvptx)
-)]
-#![cfg_attr(
-    target_arch = "amdgpu",
-    feature(core_intrinsics, gpu_intrinsics, link_llvm_intrinsics, stdarch_amdgpu)
+    any(target_arch = "nvptx64", target_arch = "amdgpu"),
+    feature(
+        core_intrinsics,
+        gpu_intrinsics,
+        gpu_launch_sized_workgroup_mem,
+        link_llvm_intrinsics
+    )
 )]
 #![allow(internal_features)]
 
 #[cfg(feature = "alloc")]
 extern crate alloc;
+// For `#[kernel]`.
+extern crate self as slabheap_device;
 
 // The layers, from the targets up. The runtime is what a module and its host agree on.
 mod allocator;
 mod arch;
+pub mod parameter;
 #[doc(hidden)]
 pub mod runtime;
 mod toolkit;
@@ -52,17 +56,30 @@ use allocator::{bits, bulk, global};
 pub use allocator::{bits::below, checked, layout};
 pub use arch::Dim3;
 #[doc(hidden)]
-pub use arch::machine;
-pub use runtime::signature::{Signature, Span};
+pub use arch::{Operation, machine};
+pub use parameter::{OnceBox, Out, OutBoxes, OutChunks, OutVecs, Shared, StoredVec};
+pub use runtime::signature::{Instance, Signature, Span};
 #[doc(hidden)]
 pub use runtime::{descriptor, signature::Interface};
 #[doc(hidden)]
 pub use slabheap_macros::enabled_features;
 pub use slabheap_macros::{kernel, kernel_test};
+pub use toolkit::collective::{Scan, block, warp};
 #[doc(hidden)]
 pub use toolkit::shared::shared_at;
 pub use toolkit::warp::{Lanes, Warp};
-pub use toolkit::{atomic, cuda_std, thread, vendor, write};
+pub use toolkit::{atomic, cuda_std, math, thread, vendor, write};
+
+/// What most kernels import.
+pub mod prelude {
+    #[cfg(feature = "alloc")]
+    pub use alloc::{boxed::Box, format, string::String, vec, vec::Vec};
+
+    pub use crate::atomic::{Atomic, Order};
+    pub use crate::math::{Approximate, Float};
+    pub use crate::{OnceBox, Out, OutBoxes, OutChunks, OutVecs, Shared, StoredVec};
+    pub use crate::{block, kernel, kernel_test, thread, warp};
+}
 
 /// The allocator's fast division, for the test of its whole range.
 #[doc(hidden)]

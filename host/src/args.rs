@@ -5,12 +5,12 @@ use std::ffi::c_void;
 use bytemuck::Pod;
 use slabheap_device::Span;
 
-use crate::{Elements, Holder, HolderMut, MemoryUse};
+use crate::{Elements, Holder, HolderMut, MemoryUse, Module, SafeArg, SafeArgs};
 
 /// A value that can be passed for a kernel parameter of type `P`.
 ///
 /// Plain values and raw pointers pass as themselves. A buffer or slice passes as `*const T`, `&T`
-/// or `&[T]` by `&`, and as `*mut T` by `&mut`. A launch refuses an empty one, or null, for a `&T`.
+/// or `&[T]` by `&`. By `&mut` it passes as `*mut T`, `Out<T>` or atomics. A launch refuses an empty one, or null, for a `&T`.
 ///
 /// A type that wraps a buffer implements this to pass a handle:
 ///
@@ -45,6 +45,25 @@ pub trait Arg<P> {
     fn is_empty_buffer(&self) -> bool {
         false
     }
+
+    /// What it needs of the launch.
+    #[doc(hidden)]
+    fn demand(&self) -> Demand<'_> {
+        Demand::Nothing
+    }
+}
+
+/// What an argument needs of its launch.
+#[doc(hidden)]
+#[derive(Clone, Copy)]
+pub enum Demand<'a> {
+    Nothing,
+    /// So many bytes for each block.
+    SharedMemory(usize),
+    /// That the kernel is of this module.
+    Module(&'a Module),
+    /// It cannot be passed, for this reason.
+    Refusal(&'static str),
 }
 
 impl<P: Copy> Arg<P> for P {
@@ -111,9 +130,15 @@ pub trait Args<P> {
     fn empty_buffers(&self) -> u16 {
         0
     }
+
+    /// What each argument needs of the launch.
+    #[doc(hidden)]
+    fn demands(&self) -> impl Iterator<Item = Demand<'_>> {
+        std::iter::empty()
+    }
 }
 
-/// Implements both traits for a tuple, and for each shorter one.
+/// Implements the traits for a tuple, and for each shorter one.
 macro_rules! tuples {
     ([$(($index:tt $P:ident $A:ident))*] $($next:tt $($rest:tt)*)?) => {
         impl<$($P: Copy + 'static),*> Params for ($($P,)*) {
@@ -136,7 +161,14 @@ macro_rules! tuples {
             fn empty_buffers(&self) -> u16 {
                 0 $(| u16::from(self.$index.is_empty_buffer()) << $index)*
             }
+
+            fn demands(&self) -> impl Iterator<Item = Demand<'_>> {
+                [$(self.$index.demand()),*].into_iter()
+            }
         }
+
+        // SAFETY: as for each argument. Rust's borrows keep them from conflicting.
+        unsafe impl<$($P, $A: SafeArg<$P>),*> SafeArgs<($($P,)*)> for ($($A,)*) {}
 
         tuples!(@grow [$(($index $P $A))*] $($next $($rest)*)?);
     };

@@ -92,6 +92,43 @@ pub enum Error {
         position: usize,
     },
 
+    /// A launch asked for more shared memory than a block can have.
+    #[error("cannot launch `{kernel}` with {bytes} bytes of shared memory: it can have {limit}")]
+    SharedMemory {
+        kernel: &'static str,
+        bytes: usize,
+        limit: u32,
+    },
+
+    /// An argument does not suit its parameter. Positions count from 1.
+    #[error("cannot launch `{kernel}`: its argument {position} {problem}")]
+    BadArgument {
+        kernel: &'static str,
+        position: usize,
+        problem: &'static str,
+    },
+
+    /// [`Stream::launch`](crate::Stream::launch) cannot vouch for this kernel.
+    #[error("`{kernel}` has no safe launch: {reason}")]
+    NotSafe {
+        kernel: &'static str,
+        reason: &'static str,
+    },
+
+    /// A heap was to be reset while buffers own blocks of it.
+    #[error("cannot reset the heap: drop its {0} buffers of collections first")]
+    HeapInUse(usize),
+
+    /// A heap has no room for the vectors that were to be copied to it.
+    #[error("out of memory: the heap has no room for vectors of {bytes} bytes in all")]
+    HeapFull { bytes: usize },
+
+    /// The offsets of some vectors do not divide their values.
+    #[error(
+        "the offsets must rise from 0 to the number of values, {values}, and number {index} does not"
+    )]
+    BadOffsets { index: usize, values: usize },
+
     /// An image and this crate disagree on the versions of the heap's layout and of the runtime.
     #[error(
         "the image was built for another version of slabheap (layout and runtime {image:x?}, not {host:x?}): build it again"

@@ -66,6 +66,11 @@ impl Grid {
         check("threads a block in x", threads.x.into(), max_block_size)?;
         check("threads a block in y", threads.y.into(), max_block_size)?;
         check("threads a block in z", threads.z.into(), 64)?;
-        check("threads a block", threads.volume(), max_block_size)
+        check("threads a block", threads.volume(), max_block_size)?;
+        // Or two threads could have one index.
+        match self.thread_count() < 1 << 63 {
+            true => Ok(()),
+            false => Err(Error::Unsupported("a grid has fewer than 2^63 threads")),
+        }
     }
 }

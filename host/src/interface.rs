@@ -7,12 +7,13 @@ use slabheap_device::descriptor::{self, DESCRIPTOR_PREFIX, Head, Parameter, Scal
 use crate::{Error, Module, Result};
 
 impl Module {
-    /// Refuses the kernel if its descriptor in the image is not the program's `interface`.
+    /// Refuses the kernel if its descriptor in the image is not the program's `interface`. Otherwise
+    /// says whether both are of the same safe function.
     pub(crate) fn check_interface(
         &self,
         kernel: &'static str,
         interface: &Interface,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let (device, symbol) = (self.device(), [DESCRIPTOR_PREFIX, kernel].concat());
         let mut head = Head::zeroed();
         // SAFETY: the module is loaded and of this version, so the symbol is a `Descriptor`.
@@ -25,9 +26,10 @@ impl Module {
             parameters
         };
         let difference = difference(interface, head, &parameters);
-        difference.map_or(Ok(()), |difference| {
-            Err(Error::ParameterMismatch { kernel, difference })
-        })
+        difference.map_or(
+            Ok(interface.safe_id != 0 && interface.safe_id == head.safe_id),
+            |difference| Err(Error::ParameterMismatch { kernel, difference }),
+        )
     }
 }
 

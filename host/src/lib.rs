@@ -8,6 +8,7 @@ mod arena;
 mod args;
 mod backing;
 mod checked;
+mod collections;
 #[cfg(feature = "cust")]
 pub mod cust;
 mod device;
@@ -28,13 +29,17 @@ mod properties;
 mod queue;
 pub mod raw;
 mod report;
+mod safe_args;
 mod simulator;
 mod stack;
 mod stream;
 
 pub use arena::Arena;
+#[doc(hidden)]
+pub use args::Demand;
 pub use args::{Arg, Args, Params};
 pub use checked::CheckedHeap;
+pub use collections::{BoxBuffer, Flat, VecBuffer};
 pub use device::Device;
 pub use error::{Error, Result};
 pub use event::Event;
@@ -51,7 +56,9 @@ pub use memory::{
 pub use module::Module;
 pub use properties::{Backend, Capabilities, MemoryInfo, Properties};
 pub use report::{Cause, Failure, Misuse, Site};
+pub use safe_args::{ChunksMut, SafeArg, SafeArgs, SharedLen};
 pub use simulator::{Fault, Scheduling, Simulation, WarpWidth};
 pub use slabheap_device::checked::MisuseKind;
-pub use slabheap_device::{Dim3, RawVec, Signature, Span};
+pub use slabheap_device::parameter::{BoxSpan, ChunkSpan, OutSpan, SharedSpan, VecSpan};
+pub use slabheap_device::{Dim3, Instance, RawVec, Signature, Span};
 pub use stream::Stream;

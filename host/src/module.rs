@@ -1,6 +1,6 @@
 //! Loading compiled kernels onto a device, and binding them to a heap.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
@@ -35,6 +35,8 @@ pub(crate) struct Loaded {
 pub(crate) struct Home {
     pub heap: Heap,
     pub checks: Option<Arc<Checks>>,
+    /// How often the heap had been reset before the module was loaded.
+    pub resets: usize,
 }
 
 /// The driver's module.
@@ -43,8 +45,9 @@ pub(crate) struct Code {
     pub handle: Handle,
     /// On a GPU.
     stack_limit: Option<StackLimit>,
-    /// The kernels whose parameters have been checked, each with the address of its interface.
-    pub agreed: Mutex<HashSet<(&'static str, usize)>>,
+    /// The kernels whose parameters have been checked, each with the address of its interface,
+    /// and whether it is safe.
+    pub agreed: Mutex<HashMap<(&'static str, usize), bool>>,
 }
 
 impl Device {

@@ -38,6 +38,7 @@ static MACHINE: Machine = Machine {
     clock: zero,
     access,
     fence,
+    wrote: pause,
     pause,
     active,
     collective,

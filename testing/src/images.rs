@@ -7,6 +7,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, anyhow};
 use slabheap::{Backend, Device, Image};
 use slabheap_build::{Features, Target};
+use slabheap_device::descriptor::UPKEEP_PREFIX;
 
 use crate::or_fail;
 use crate::prune::keep_kernels;
@@ -64,7 +65,7 @@ pub fn image(kernels: impl Into<Kernels>, device: &Device) -> Image {
 #[track_caller]
 pub fn image_of(kernels: impl Into<Kernels>, device: &Device, names: &[&str]) -> Image {
     or_fail(image_with(kernels.into(), device, |name| {
-        names.contains(&name)
+        names.contains(&name) || name.starts_with(UPKEEP_PREFIX)
     }))
 }
 

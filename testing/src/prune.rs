@@ -9,7 +9,9 @@ use std::collections::{HashMap, HashSet};
 use slabheap_device::descriptor::DESCRIPTOR_PREFIX;
 
 /// How the lines start that declare or define a function or a variable.
-const ITEM_STARTS: [&str; 6] = [".const", ".extern", ".func", ".global", ".visible", ".weak"];
+const ITEM_STARTS: [&str; 7] = [
+    ".const", ".extern", ".func", ".global", ".shared", ".visible", ".weak",
+];
 
 /// `ptx` with only the `wanted` kernels, the variables that the host reads, and what those refer to.
 pub fn keep_kernels(ptx: &str, wanted: impl Fn(&str) -> bool) -> String {

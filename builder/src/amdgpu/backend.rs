@@ -24,9 +24,12 @@ pub fn compile(bitcode: &Bitcode, mut module: Module, processor: &str) -> Result
         // Constants that are hoisted out of a loop round `malloc` crowd the registers, and spill.
         let no_hoisting = "--disable-machine-licm";
         let own = [&processor, "--relocation-model=pic", stack, no_hoisting];
+        // The default allocator splits a tuple of registers, and then spills a part of it over the
+        // whole (llvm/llvm-project#225054). This one never splits, and needs as few registers.
+        let allocators = ["--sgpr-regalloc=basic", "--vgpr-regalloc=basic"];
         bitcode.run_tool(
             "llc",
-            &[&BACK_END_OPTIONS[..], &own, stage].concat(),
+            &[&BACK_END_OPTIONS[..], &own, &allocators, stage].concat(),
             &module.to_bitcode()?,
         )
     };

@@ -12,8 +12,8 @@ mod panics;
 use crate::Result;
 use crate::bitcode::Bitcode;
 use crate::llvm::{Module, Value};
-use crate::passes::rewrite::{Snippet, rewrite};
-use crate::passes::{routines, stack, symbols};
+use crate::passes::atomics::Dialect;
+use crate::passes::{stack, symbols};
 
 /// The processor that rustc is told of. LLVM assumes no wave size for it.
 pub const ANY_PROCESSOR: &str = "generic-hsa";
@@ -24,6 +24,12 @@ pub const ANY_PROCESSOR: &str = "generic-hsa";
 pub const INLINING: [&str; 2] = ["--inline-threshold=25", "--amdgpu-inline-arg-alloca-cost=0"];
 
 const SUPPORT: &str = include_str!("support.ll");
+
+/// Without these promises, most updates become loops of compare-exchanges.
+const ATOMICS: Dialect = Dialect {
+    scope: "agent",
+    hints: ", !amdgpu.no.fine.grained.memory !0, !amdgpu.ignore.denormal.mode !0",
+};
 
 /// The stack grows up from the start of a lane's scratch memory.
 fn stack_probe(processor: &str) -> stack::Probe {
@@ -49,9 +55,7 @@ pub fn code_object(bitcode: &Bitcode, processor: &str) -> Result<Vec<u8>> {
         bitcode.run_tool("rust-lld", &[&common, options].concat(), file)
     };
 
-    let mut module = bitcode.parse()?;
-    routines::link(&mut module, &bitcode.builtins)?;
-    rewrite(&mut module, shared_array)?;
+    let mut module = bitcode.parse(&ATOMICS)?;
     entries::add(&mut module)?;
     module.link_text(&support_for(processor))?;
     symbols::check(&module, &[])?;
@@ -84,24 +88,6 @@ pub fn code_object(bitcode: &Bitcode, processor: &str) -> Result<Vec<u8>> {
     locks::release_within_loops(&module)?;
     panics::fail_before_going_on(&mut module)?;
     link(&[], &backend::compile(bitcode, module, processor)?)
-}
-
-/// `slabheap_shared(size, align, site)` asks for the site's array in the local data share.
-fn shared_array(call: Value) -> Option<Snippet> {
-    call.called_function()
-        .filter(|it| it.name() == "slabheap_shared")?;
-    let [size, align, site] = call.arguments().try_into().ok()?;
-    // The site is a static, cast to the flat address space.
-    let site = site.is_constant().then(|| site.operands().pop())??;
-    // Anything else is left to be reported as undefined.
-    (size.is_constant() && align.is_constant() && !site.name().is_empty()).then_some(())?;
-    let (size, align, array) = (size.number(), align.number(), site.name() + ".shared");
-    Some(Snippet {
-        body: format!("ret ptr addrspacecast (ptr addrspace(3) @\"{array}\" to ptr)"),
-        item: format!(
-            "@\"{array}\" = internal addrspace(3) global [{size} x i8] poison, align {align}"
-        ),
-    })
 }
 
 /// [`SUPPORT`], with the parts that are repeated or that depend on the processor.

@@ -63,6 +63,15 @@ numbers! {
 }
 
 impl Ordering {
+    pub fn of(acquires: bool, releases: bool) -> Self {
+        match (acquires, releases) {
+            (false, false) => Self::Relaxed,
+            (true, false) => Self::Acquire,
+            (false, true) => Self::Release,
+            (true, true) => Self::AcqRel,
+        }
+    }
+
     pub fn acquires(self) -> bool {
         matches!(self, Self::Acquire | Self::AcqRel | Self::SeqCst)
     }
@@ -369,9 +378,9 @@ impl Value {
         self.operands()[usize::from(self.opcode() == Opcode::Store)]
     }
 
-    /// The operation of an `atomicrmw`, as IR spells it, if `core` has it.
+    /// The operation of an `atomicrmw`, as IR spells it, if `core` or the device crate has it.
     pub fn update(self) -> Option<&'static str> {
-        let names = "xchg add sub and nand or xor max min umax umin";
+        let names = "xchg add sub and nand or xor max min umax umin fadd fsub fmax fmin";
         names
             .split(' ')
             .nth(llvm!(GetAtomicRMWBinOp(self.0)) as usize)

@@ -1,19 +1,23 @@
-//! Making `core`'s atomics mean on NVIDIA GPUs what they mean in Rust.
+//! Making `core`'s atomics and our own mean on NVIDIA GPUs what they mean in Rust.
 //!
 //! LLVM drops the ordering and the scope of a read-modify-write that PTX has an instruction for,
 //! and stops at a `compiler_fence`. And no atomic instruction may touch a thread's own stack.
 
 use crate::llvm::{Opcode, Ordering, Value};
+use crate::passes::atomics::Dialect;
 use crate::passes::rewrite::Snippet;
+
+pub const DIALECT: Dialect = Dialect {
+    scope: "device",
+    hints: "",
+};
 
 pub fn rule(instruction: Value) -> Option<Snippet> {
     let ordering = instruction.ordering()?;
     let body = match instruction.opcode() {
         Opcode::Fence if instruction.has_system_scope() => return None,
         Opcode::Fence => "call void asm sideeffect \"\", \"~{memory}\"()\nret void".into(),
-        _ if !instruction.has_system_scope() || instruction.address().address_space() != 0 => {
-            return None;
-        }
+        _ if instruction.address().address_space() != 0 => return None,
         _ => access(instruction, ordering)?,
     };
     Some(body.into())
@@ -34,19 +38,23 @@ fn access(instruction: Value, ordering: Ordering) -> Option<String> {
         "%a0"
     };
     let stored = arguments[0].type_of();
+    let (scope, in_ptx) = match instruction.has_system_scope() {
+        true => (String::new(), "sys"),
+        false => (format!("syncscope(\"{}\")", DIALECT.scope), "gpu"),
+    };
     // The instruction again, on the pointer `at`.
     let again = |name: &str, at: &str| match opcode {
         Opcode::Store => {
-            format!("store atomic {stored} %a0, {at} {ordering}, align {align}\nret void")
+            format!("store atomic {stored} %a0, {at} {scope} {ordering}, align {align}\nret void")
         }
         _ => {
             let operation = match opcode {
-                Opcode::Load => format!("load atomic {result}, {at} {ordering}"),
+                Opcode::Load => format!("load atomic {result}, {at} {scope} {ordering}"),
                 Opcode::CmpXchg => format!(
-                    "cmpxchg {at}, {value} %a1, {value} %a2 {ordering} {}",
+                    "cmpxchg {at}, {value} %a1, {value} %a2 {scope} {ordering} {}",
                     failure()
                 ),
-                _ => format!("atomicrmw {update} {at}, {value} %a1 {ordering}"),
+                _ => format!("atomicrmw {update} {at}, {value} %a1 {scope} {ordering}"),
             };
             format!("%{name} = {operation}, align {align}\nret {result} %{name}")
         }
@@ -65,7 +73,7 @@ fn access(instruction: Value, ordering: Ordering) -> Option<String> {
         _ => again("own", "ptr addrspace(5) %local"),
     };
     let elsewhere = match Atom::of(update, &value.to_string(), ordering) {
-        Some(atom) => atom.body(),
+        Some(atom) => atom.body(in_ptx),
         None => again("old", &format!("ptr {address}")),
     };
     Some(format!(
@@ -92,7 +100,7 @@ impl<'a> Atom<'a> {
     fn of(update: &'a str, value: &'a str, ordering: Ordering) -> Option<Self> {
         let is_native = match value {
             "i8" | "i16" => matches!(update, "and" | "or" | "xor"),
-            _ => !matches!(update, "" | "nand"),
+            _ => !matches!(update, "" | "nand" | "fmin" | "fmax"),
         };
         is_native.then_some(Self {
             update,
@@ -131,14 +139,17 @@ impl<'a> Atom<'a> {
         (before, after)
     }
 
-    fn body(&self) -> String {
+    fn body(&self, scope: &str) -> String {
         let (word, bits, register) = match self.value {
             "i8" | "i16" | "i32" => ("i32", 32, "r"),
+            "float" => ("float", 32, "f"),
+            "double" => ("double", 64, "d"),
             other => (other, 64, "l"),
         };
         let operation = match self.update {
             "xchg" => "exch.b".into(),
             "add" | "sub" => "add.u".into(),
+            "fadd" => "add.f".into(),
             "max" | "min" => format!("{}.s", self.update),
             "umax" | "umin" => format!("{}.u", &self.update[1..]),
             bitwise => format!("{bitwise}.b"),
@@ -153,7 +164,7 @@ impl<'a> Atom<'a> {
         };
         let atom = |space: &str, at: &str| {
             format!(
-                "call {word} asm sideeffect \"atom.{semantics}.sys{space}.{operation}{bits} $0, [$1], $2;\", \
+                "call {word} asm sideeffect \"atom.{semantics}.{scope}{space}.{operation}{bits} $0, [$1], $2;\", \
                  \"={register},l,{register},~{{memory}}\"({at}, {word} %operand)"
             )
         };

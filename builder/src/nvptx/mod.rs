@@ -7,7 +7,7 @@ mod statics;
 
 use crate::bitcode::{BACK_END_OPTIONS, Bitcode, Externs};
 use crate::passes::rewrite::rewrite;
-use crate::passes::{descriptors, routines, stack, symbols};
+use crate::passes::{descriptors, stack, symbols};
 use crate::{Error, Result};
 
 /// Volta, the first with scoped atomics, `match.sync` and lanes that can wait for each other.
@@ -29,8 +29,7 @@ const STACK: stack::Probe = stack::Probe {
 };
 
 pub fn ptx(bitcode: &Bitcode) -> Result<Vec<u8>> {
-    let mut module = bitcode.parse()?;
-    routines::link(&mut module, &bitcode.builtins)?;
+    let mut module = bitcode.parse(&atomics::DIALECT)?;
     if bitcode.externs == Externs::Refused {
         symbols::check(&module, &SYSTEM_CALLS)?;
     }

@@ -1,9 +1,9 @@
 //! Reading what `#[kernel]` records of each kernel.
 
 use bytemuck::pod_read_unaligned;
-use slabheap_device::descriptor::{DESCRIPTOR_PREFIX, Head, Parameter};
+use slabheap_device::descriptor::{BODY_PREFIX, DESCRIPTOR_PREFIX, Head, Parameter, UPKEEP_PREFIX};
 
-use crate::llvm::{Module, Value};
+use crate::llvm::{Linkage, Module, Value};
 use crate::{Error, Result};
 
 /// A kernel's name and descriptor.
@@ -20,6 +20,19 @@ pub fn kernels(module: &Module) -> Result<Vec<Kernel>> {
         Some(read(name, variable).ok_or(unreadable))
     });
     described.collect()
+}
+
+/// Takes out the kernels by which the host keeps a buffer of `Vec`s, unless another kernel takes such
+/// a buffer. A driver would spend a second on them at each load.
+pub fn drop_unused_upkeep(module: &mut Module) -> Result<()> {
+    if kernels(module)?.iter().any(|it| it.head.takes_vecs != 0) {
+        return Ok(());
+    }
+    let prefixes = ["", BODY_PREFIX, DESCRIPTOR_PREFIX].map(|it| [it, UPKEEP_PREFIX].concat());
+    (module.functions().chain(module.variables()))
+        .filter(|it| prefixes.iter().any(|prefix| it.name().starts_with(prefix)))
+        .for_each(|it| it.set_linkage(Linkage::Internal));
+    module.run("globaldce")
 }
 
 fn read(name: String, variable: Value) -> Option<Kernel> {

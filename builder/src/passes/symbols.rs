@@ -1,11 +1,8 @@
 //! Finding what an image uses and nothing defines. A driver would refuse the whole module.
 
-use super::source_name;
+use super::{SHARED_SPACE, source_name};
 use crate::llvm::{Kind, Module, Value};
 use crate::{Error, Result};
-
-/// Where shared memory lies on both vendors. A variable that is only declared there is the launch's.
-const SHARED_SPACE: u32 = 3;
 
 /// Fails on the first undefined symbol that is not among the `provided`.
 pub fn check(module: &Module, provided: &[&str]) -> Result<()> {
@@ -13,6 +10,7 @@ pub fn check(module: &Module, provided: &[&str]) -> Result<()> {
     let in_assembly = assembly.split(|c: char| !c.is_alphanumeric() && !"_$".contains(c));
     let defined = Vec::from_iter(in_assembly.chain(provided.iter().copied()));
     let functions = module.functions().filter(|it| !it.is_intrinsic());
+    // Shared memory that is only declared is the launch's.
     let variables = module
         .variables()
         .filter(|it| it.address_space() != SHARED_SPACE);

@@ -11,18 +11,24 @@ use proc_macro::TokenStream;
 ///
 /// ```text
 /// #[kernel]
-/// pub unsafe fn number(out: *mut u64) {
-///     unsafe { *out.add(thread::index() as usize) = thread::index() };
+/// pub fn number(out: Out<u64>) {
+///     for (i, number) in out {
+///         *number = i as u64;
+///     }
 /// }
 /// ```
 ///
-/// The name becomes a constant, here a `Signature<(*mut u64,)>`, by which the host finds the
+/// The name becomes a constant, here a `Signature<(OutSpan<u64>,)>`, by which the host finds the
 /// kernel and checks the arguments of a launch. In the images that `slabheap-build` compiles, the
 /// function is also exported under that name, which must therefore be unique across modules.
 ///
-/// A kernel returns nothing, is not generic, and takes `Copy` values, raw pointers and shared
-/// references. A launch passes `&T` as `*const T` and `&[T]` as a `Span<T>`. There is no `&mut`,
-/// since every thread gets the same arguments. The parameters take at most 4,096 bytes in all.
+/// A kernel returns nothing. It takes `Copy` values, raw pointers, shared references, and the
+/// outputs and shared memory of `slabheap_device::parameter`. A launch passes `&T` as `*const T` and
+/// `&[T]` as a `Span<T>`. There is no `&mut`, since every thread gets the same arguments. The
+/// parameters take at most 4,096 bytes in all.
+///
+/// A generic kernel lists its types, as in `#[kernel(types(f32, f64))]`, or tuples of them if it has
+/// several type parameters. The host names one of them as `kernel.of::<f32>()`.
 ///
 /// `#[kernel(max_registers = 32)]` limits the registers of each thread on NVIDIA GPUs, which lets
 /// more threads be resident at the risk of spills.

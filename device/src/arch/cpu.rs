@@ -1,13 +1,13 @@
 //! The CPU: every operation is a call to the installed [`Machine`].
 
 use core::panic::Location;
-use core::ptr;
-use core::sync::atomic::{AtomicPtr, Ordering};
+use core::ptr::{self, NonNull};
+use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, Ordering};
 
 use super::Dim3;
 use super::Mask;
 use super::machine::{Access, Collective, Machine, Place};
-use super::{Order, Update};
+use super::{Operation, Order, Update};
 
 pub const CALLS_THE_HOST: bool = true;
 
@@ -19,10 +19,13 @@ pub extern "C" fn slabheap_install(machine: &'static Machine) {
     MACHINE.store(ptr::from_ref(machine).cast_mut(), Ordering::Release);
 }
 
-pub(super) fn machine() -> &'static Machine {
+fn installed() -> Option<&'static Machine> {
     // SAFETY: only static references are stored.
-    let machine = unsafe { MACHINE.load(Ordering::Acquire).as_ref() };
-    machine.expect("device code was called outside a kernel")
+    unsafe { MACHINE.load(Ordering::Acquire).as_ref() }
+}
+
+pub(super) fn machine() -> &'static Machine {
+    installed().expect("device code was called outside a kernel")
 }
 
 fn place() -> Place {
@@ -92,6 +95,14 @@ pub fn shuffle(lanes: Mask, value: u32, lane: u32) -> u32 {
     (machine().collective)(lanes, Collective::Shuffle(value, lane)) as u32
 }
 
+pub fn in_global<T>(pointer: NonNull<T>) -> NonNull<T> {
+    pointer
+}
+
+pub fn sync_threads() {
+    (machine().barrier)(0);
+}
+
 pub fn block_broadcast(sends: bool, value: u64) -> u64 {
     (machine().barrier)(if sends { value } else { 0 })
 }
@@ -136,6 +147,56 @@ pub unsafe fn store_host(address: *mut u64, value: u64) {
 
 pub fn fence() {
     (machine().fence)();
+}
+
+/// A word that the target can work on atomically.
+pub trait AtomicWord: Sized {
+    unsafe fn perform(address: *mut Self, what: Operation, with: [Self; 2], order: Order) -> Self;
+}
+
+macro_rules! words {
+    ($($word:ident $signed:ident $float:ident $cell:ident;)*) => {$(
+        impl AtomicWord for $word {
+            /// Also outside a kernel, so that a structure of atomics can be tested by itself.
+            unsafe fn perform(address: *mut Self, what: Operation, with: [Self; 2], _: Order) -> Self {
+                let [operand, expected] = with;
+                let signed = |old: Self, by: fn($signed, $signed) -> $signed| {
+                    by(old.cast_signed(), operand.cast_signed()).cast_unsigned()
+                };
+                let float = |old, by: fn($float, $float) -> $float| {
+                    by($float::from_bits(old), $float::from_bits(operand)).to_bits()
+                };
+                let new = |old: Self| match what {
+                    Operation::Store | Operation::Swap => operand,
+                    Operation::CompareExchange if old == expected => operand,
+                    Operation::Load | Operation::CompareExchange => old,
+                    Operation::Add => old.wrapping_add(operand),
+                    Operation::And => old & operand,
+                    Operation::Or => old | operand,
+                    Operation::Xor => old ^ operand,
+                    Operation::Min => old.min(operand),
+                    Operation::Max => old.max(operand),
+                    Operation::SignedMin => signed(old, Ord::min),
+                    Operation::SignedMax => signed(old, Ord::max),
+                    Operation::FloatAdd => float(old, |a, b| a + b),
+                    Operation::FloatMin => float(old, $float::min),
+                    Operation::FloatMax => float(old, $float::max),
+                };
+                installed().inspect(|machine| (machine.fence)());
+                // SAFETY: the caller passes a valid word.
+                let cell = unsafe { $cell::from_ptr(address) };
+                let changed = |old| Some(new(old)).filter(|&new| new != old);
+                let result = cell.try_update(Ordering::SeqCst, Ordering::SeqCst, changed);
+                installed().filter(|_| result.is_ok()).inspect(|machine| (machine.wrote)());
+                result.unwrap_or_else(|unchanged| unchanged)
+            }
+        }
+    )*};
+}
+
+words! {
+    u32 i32 f32 AtomicU32;
+    u64 i64 f64 AtomicU64;
 }
 
 /// The precompiled `core` names it, but nothing in an image unwinds.

@@ -78,6 +78,8 @@ pub struct Machine {
     pub access: unsafe extern "C-unwind" fn(*mut u64, Access, Order) -> u64,
     /// An acquire and release fence.
     pub fence: extern "C-unwind" fn(),
+    /// Says that the thread has changed a word by an atomic of its own.
+    pub wrote: extern "C-unwind" fn(),
     /// Says that the thread is waiting for another.
     pub pause: extern "C-unwind" fn(),
     /// The mask of the lanes that pass this place in the source together.

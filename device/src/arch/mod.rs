@@ -3,6 +3,8 @@
 mod access;
 mod dim;
 pub mod machine;
+mod math;
+mod operation;
 
 #[cfg_attr(target_arch = "nvptx64", path = "nvptx.rs")]
 #[cfg_attr(target_arch = "amdgpu", path = "amdgpu.rs")]
@@ -32,6 +34,8 @@ pub use access::{Order, Update};
 pub use dim::Dim3;
 #[cfg(any(target_arch = "nvptx64", target_arch = "amdgpu"))]
 pub use gpu::*;
+pub use math::{Exact, approximate};
+pub use operation::{Bits, Operation, atomic};
 #[cfg(not(target_arch = "nvptx64"))]
 pub use portable::*;
 pub use runtime::*;

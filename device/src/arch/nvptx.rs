@@ -98,7 +98,7 @@ pub fn shuffle(lanes: Mask, value: u32, lane: u32) -> u32 {
 }
 
 #[inline(always)]
-fn sync_threads() {
+pub fn sync_threads() {
     barrier(0);
 }
 

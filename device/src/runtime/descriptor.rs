@@ -9,12 +9,17 @@ use core::marker::PhantomData;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::{Arena, Heap, RawVec, Span};
+use crate::atomic::{self, Atomic};
+use crate::parameter::upkeep::Element;
+use crate::parameter::{ChunkSpan, OutSpan, SharedSpan, VecSpan};
+use crate::{Arena, Heap, RawVec, Span, StoredVec};
 
 /// An image exports a kernel's [`Descriptor`] under this, followed by the kernel's name.
 pub const DESCRIPTOR_PREFIX: &str = "slabheap_descriptor_";
 /// The same for a function that takes the address of each argument, and runs the kernel.
 pub const BODY_PREFIX: &str = "slabheap_kernel_";
+/// The names of the kernels by which the host keeps a buffer of `Vec`s start with this.
+pub const UPKEEP_PREFIX: &str = "slabheap_vecs_";
 /// The symbol of a GPU image's [`Stack`].
 pub const STACK_SYMBOL: &str = "slabheap_stack";
 /// The function that ends a thread whose stack is about to overflow. It takes [`Stack::limit`].
@@ -53,6 +58,10 @@ pub struct Head {
     pub features: u32,
     /// The limit on NVIDIA GPUs, or 0.
     pub max_registers: u32,
+    /// The [`safe_id`] of a safe function, or 0.
+    pub safe_id: u32,
+    /// 1 if it takes a buffer of `Vec`s, for which the image must keep [the host's kernels](crate::parameter::upkeep).
+    pub takes_vecs: u32,
     /// How many parameters follow.
     pub parameters: u32,
 }
@@ -160,6 +169,11 @@ pub const fn hash(text: &str) -> u32 {
     hash
 }
 
+/// What tells a safe kernel from another function of its name, given its path and its signature.
+pub const fn safe_id(declaration: &str) -> u32 {
+    hash(declaration) | 1
+}
+
 /// Describes a concrete type. Where neither of its own constants applies, [`Opaque`]'s does.
 pub struct Probe<T>(PhantomData<T>);
 
@@ -168,9 +182,20 @@ pub struct Probe<T>(PhantomData<T>);
 pub trait Opaque {
     const POINTEE: Extent = Extent { size: 0, align: 0 };
     const SCALAR: Scalar = Scalar::UNKNOWN;
+    const IS_VECS: bool = false;
 }
 
 impl<T> Opaque for Probe<T> {}
+
+impl<T> Probe<Span<StoredVec<T>>> {
+    /// Whether it is a buffer of `Vec`s.
+    pub const IS_VECS: bool = true;
+}
+
+impl<T> Probe<VecSpan<T>> {
+    /// Whether it is a buffer of `Vec`s.
+    pub const IS_VECS: bool = true;
+}
 
 /// A type whose layout no feature of a kernel crate can change.
 pub trait Plain {
@@ -195,13 +220,21 @@ plain! {
     bool, i8, u8, c_void => 8 0;
     i16, u16 => 16 0;
     char, i32, u32 => 32 0;
-    i64, u64, isize, usize, Arena, Heap => 64 0;
+    i64, u64, isize, usize, Arena, Heap, Element => 64 0;
     i128, u128 => 128 0;
     f32 => 32 1;
     f64 => 64 1;
 }
 
 impl<T: Plain, const N: usize> Plain for [T; N] {
+    const SCALAR: Scalar = T::SCALAR;
+}
+
+impl<T: Plain + atomic::Scalar> Plain for Atomic<T> {
+    const SCALAR: Scalar = T::SCALAR;
+}
+
+impl<T: Plain> Plain for StoredVec<T> {
     const SCALAR: Scalar = T::SCALAR;
 }
 
@@ -219,6 +252,7 @@ macro_rules! pointers {
 }
 
 pointers!(*const T, *mut T, Span<T>, RawVec<T>);
+pointers!(OutSpan<T>, ChunkSpan<T>, VecSpan<T>, SharedSpan<T>);
 
 /// Chooses the type in which a kernel receives a parameter, which has at most [`MAX_ALIGN`].
 pub struct Carrier<const IS_OVERALIGNED: bool>;
@@ -239,4 +273,14 @@ impl<T> Carry<T> for Carrier<false> {
 
 impl<T> Carry<T> for Carrier<true> {
     type As = Packed<T>;
+}
+
+/// Names a type through a function's parameter, where lifetimes may be left out.
+pub trait Takes {
+    /// That type.
+    type Type;
+}
+
+impl<T> Takes for fn(T) {
+    type Type = T;
 }

@@ -39,7 +39,7 @@ impl Stamp {
     /// That of this copy of the crate.
     pub const OWN: Self = Self {
         layout: layout::HEADER,
-        runtime: 2,
+        runtime: 3,
         is_checked: cfg!(any(feature = "checked", slabheap_test)) as u64,
     };
 }

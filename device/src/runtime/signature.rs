@@ -3,6 +3,7 @@
 use core::marker::PhantomData;
 
 use crate::descriptor::Parameter;
+use crate::parameter::start_of_buffer;
 
 /// A kernel's name and the tuple of its parameter types. [`kernel`](crate::kernel) makes one.
 pub struct Signature<Args> {
@@ -19,6 +20,8 @@ pub struct Interface {
     /// The crate's features, sorted, with commas between them.
     pub features: &'static str,
     pub parameters: &'static [Parameter],
+    /// As in the kernel's [`Head`](crate::descriptor::Head).
+    pub safe_id: u32,
 }
 
 impl<Args> Signature<Args> {
@@ -32,8 +35,10 @@ impl<Args> Signature<Args> {
         }
     }
 
+    /// # Safety
+    /// Both describe the function that `Args` are the parameters of.
     #[doc(hidden)]
-    pub const fn described(self, references: u16, interface: &'static Interface) -> Self {
+    pub const unsafe fn described(self, references: u16, interface: &'static Interface) -> Self {
         Self {
             references,
             interface: Some(interface),
@@ -67,6 +72,15 @@ impl<Args> Clone for Signature<Args> {
 
 impl<Args> Copy for Signature<Args> {}
 
+/// A generic kernel, for one of the types that it lists. [`kernel`](crate::kernel) implements this.
+#[diagnostic::on_unimplemented(message = "the kernel `{Self}` does not list `{T}` among its types")]
+pub trait Instance<T> {
+    /// The tuple of its parameter types.
+    type Params;
+    /// What `kernel.of::<T>()` gives.
+    const SIGNATURE: Signature<Self::Params>;
+}
+
 /// What a launch passes for a parameter of type `&[T]`. On the host, `&buffer` becomes one.
 #[repr(C)]
 #[derive(Debug)]
@@ -78,6 +92,17 @@ pub struct Span<T> {
 }
 
 impl<T> Span<T> {
+    /// [`as_slice`](Self::as_slice), for a kernel's entry.
+    ///
+    /// # Safety
+    /// As for that, and the elements are in global memory.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub unsafe fn receive<'a>(self) -> &'a [T] {
+        // SAFETY: the caller's contract.
+        unsafe { core::slice::from_raw_parts(start_of_buffer(self.start.cast_mut()), self.len) }
+    }
+
     /// The elements.
     ///
     /// # Safety

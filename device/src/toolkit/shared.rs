@@ -1,9 +1,13 @@
 //! Memory that the threads of a block share.
 
+use core::any::TypeId;
+use core::hash::{Hash, Hasher};
+
 /// A `*mut T` to `N` uninitialised elements that the threads of the block share.
 ///
-/// Each place in the source that uses the macro has an array of its own. NVIDIA GPUs allow a kernel
-/// 48 KiB of them in all.
+/// Each place in the source that uses the macro has an array of its own, and in a generic function
+/// one for each type and length. NVIDIA GPUs allow a kernel 48 KiB of them in all. A
+/// [`Shared`](crate::Shared) parameter needs no `unsafe`, and gets its length at the launch.
 ///
 /// ```
 /// use slabheap_device::{kernel, shared_array, thread};
@@ -21,19 +25,35 @@
 #[macro_export]
 macro_rules! shared_array {
     ($element:ty; $len:expr) => {{
-        #[inline(never)]
-        fn shared_array() -> *mut [$element; $len] {
-            // Writable, so that no two sites get one address.
-            static mut SITE: u8 = 0;
-            $crate::shared_at(&raw const SITE)
-        }
-        shared_array().cast::<$element>()
+        enum Site {}
+        $crate::shared_at::<Site, [$element; $len]>().cast::<$element>()
     }};
 }
 
 #[doc(hidden)]
 #[inline(always)]
-pub fn shared_at<T>(site: *const u8) -> *mut T {
+pub fn shared_at<Site: 'static, T: 'static>() -> *mut T {
     const { assert!(size_of::<T>() != 0, "a shared array cannot be empty") };
-    crate::arch::shared(site)
+    let mut site = Fingerprint(0);
+    TypeId::of::<(Site, T)>().hash(&mut site);
+    crate::arch::shared(site.0, size_of::<T>(), align_of::<T>()).cast()
+}
+
+/// Keeps the hash that a [`TypeId`] already is, in a way that the optimiser folds to a constant.
+struct Fingerprint(u64);
+
+impl Hasher for Fingerprint {
+    #[inline(always)]
+    fn write_u64(&mut self, hash: u64) {
+        self.0 = self.0.rotate_left(8) ^ hash;
+    }
+
+    #[inline(always)]
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
 }

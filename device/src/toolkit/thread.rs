@@ -45,12 +45,31 @@ pub fn count() -> u64 {
 /// The thread's share of the indices `0..len`: its own, then one in each further grid's worth. So a
 /// grid of any size and shape covers them all.
 #[inline(always)]
-pub fn share(len: usize) -> impl Iterator<Item = usize> {
-    let threads = count() as usize;
-    core::iter::successors(Some(index() as usize), move |index| {
-        index.checked_add(threads)
-    })
-    .take_while(move |&index| index < len)
+pub fn share(len: usize) -> Share {
+    Share {
+        next: index() as usize,
+        len,
+    }
+}
+
+/// The indices that [`share`] gives.
+#[derive(Clone, Debug)]
+pub struct Share {
+    next: usize,
+    len: usize,
+}
+
+impl Iterator for Share {
+    type Item = usize;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        let index = self.next;
+        (index < self.len).then(|| {
+            self.next = index.saturating_add(count() as usize);
+            index
+        })
+    }
 }
 
 /// Waits for every thread of the block that has not ended, and orders their memory accesses. If

@@ -2,6 +2,8 @@
 
 use core::marker::PhantomData;
 
+use bytemuck::Pod;
+
 use crate::arch::{self, Mask};
 use crate::thread;
 
@@ -175,6 +177,13 @@ impl Warp {
         }
     }
 
+    /// The same, if every lane of the warp takes part. The mask is then a constant, and needs no check.
+    #[inline(always)]
+    pub(crate) fn as_whole(self) -> Option<Self> {
+        let all = Lanes(Mask::MAX >> (Mask::BITS - Self::width()));
+        (self.lanes == all).then_some(Self::of(all))
+    }
+
     /// The lanes that take part.
     #[inline(always)]
     pub fn lanes(self) -> Lanes {
@@ -256,6 +265,12 @@ impl Warp {
         u64::from(self.shuffle((value >> 32) as u32, lane)) << 32 | u64::from(low)
     }
 
+    /// [`shuffle`](Self::shuffle) for any plain data, four bytes at a time.
+    #[inline(always)]
+    pub fn shuffle_value<T: Pod>(self, value: T, lane: u32) -> T {
+        shuffle_by_words(value, |word| self.shuffle(word, lane))
+    }
+
     /// Runs `make` on the leader of each `group` and gives the group its result. What the leader
     /// acquired, the group has acquired. `group` holds the caller, and its lanes agree on it.
     #[inline(always)]
@@ -272,4 +287,15 @@ impl Warp {
         crate::runtime::end_if_lanes_failed(self.lanes.0);
         value
     }
+}
+
+/// Passes each four bytes of `value` through `shuffle`.
+#[inline(always)]
+pub(crate) fn shuffle_by_words<T: Pod>(mut value: T, shuffle: impl Fn(u32) -> u32) -> T {
+    for bytes in bytemuck::bytes_of_mut(&mut value).chunks_mut(size_of::<u32>()) {
+        let mut word = [0; size_of::<u32>()];
+        word[..bytes.len()].copy_from_slice(bytes);
+        bytes.copy_from_slice(&shuffle(u32::from_ne_bytes(word)).to_ne_bytes()[..bytes.len()]);
+    }
+    value
 }

@@ -85,12 +85,16 @@ pub(crate) trait Execution {
     unsafe fn find_variable(&self, module: Handle, name: &str) -> Result<u64>;
     /// Returns the kernel and the most threads that one of its blocks may have.
     unsafe fn find_kernel(&self, module: Handle, name: &'static str) -> Result<(Handle, u32)>;
+    /// Lets launches give the kernel's blocks all the shared memory that its own arrays leave, and
+    /// returns how many bytes that is.
+    unsafe fn allow_shared_memory(&self, kernel: Handle) -> Result<u32>;
     /// `params` points to one pointer for each of the kernel's parameters.
     unsafe fn launch(
         &self,
         stream: Handle,
         kernel: Handle,
         grid: Grid,
+        shared_bytes: u32,
         params: *const *const c_void,
     ) -> Result<()>;
     /// None of its kernels is queued.

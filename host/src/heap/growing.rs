@@ -110,6 +110,7 @@ impl Device {
             range: 0..len,
             placement,
             grower: Some(grower),
+            tenancy: Arc::default(),
         };
         heap.memory.add_gate();
         // SAFETY: the memory is owned here.

@@ -9,6 +9,7 @@ mod segments;
 mod snapshot;
 mod stats;
 mod table;
+mod tenancy;
 mod trim;
 
 use std::fmt;
@@ -21,6 +22,8 @@ pub(crate) use snapshot::Snapshot;
 pub use stats::{Block, ClassStats, Obstacle, Stats};
 
 use self::grower::Grower;
+pub(crate) use self::tenancy::Lease;
+use self::tenancy::Tenancy;
 use crate::memory::Exclusive;
 use crate::queue::PATIENCE;
 use crate::{Arg, Buffer, Device, Error, MemoryUse, Result, Space};
@@ -46,6 +49,7 @@ pub struct Heap {
     /// The heap's part of `memory`.
     range: Range<usize>,
     placement: Placement,
+    tenancy: Arc<Tenancy>,
 }
 
 impl fmt::Debug for Heap {
@@ -99,6 +103,7 @@ impl Heap {
             memory,
             range,
             placement,
+            tenancy: Arc::default(),
         };
         // SAFETY: the memory is owned here.
         unsafe { heap.initialise(&heap.memory.exclusive()?) }?;
@@ -139,9 +144,16 @@ impl Heap {
 
     /// Frees every block, and forgets its peak, failed requests and bad frees. A growing heap keeps
     /// its memory. If this returns a kernel's failure, the heap has been reset all the same.
+    ///
+    /// It is refused while a [`VecBuffer`](crate::VecBuffer) or a [`BoxBuffer`](crate::BoxBuffer) is
+    /// on the heap. A module's statics may hold blocks too, so load the module again before another
+    /// [safe launch](crate::Stream::launch).
     pub fn reset(&mut self) -> Result<()> {
-        // SAFETY: `self` is borrowed mutably.
-        (self.memory).exclusively(|held| unsafe { self.initialise(held) })
+        self.memory.exclusively(|held| {
+            self.tenancy.note_reset()?;
+            // SAFETY: `self` is borrowed mutably.
+            unsafe { self.initialise(held) }
+        })
     }
 
     /// # Safety

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use slabheap_device::RawVec;
 
-use super::Heap;
+use super::{Heap, Lease};
 use crate::checked::Checks;
 use crate::module::Home;
 use crate::{Image, MemoryUse, Module, Result};
@@ -35,9 +35,15 @@ impl Heap {
             memory: unsafe { self.memory.alias() },
             grower: self.grower.clone(),
             range: self.range.clone(),
+            tenancy: self.tenancy.clone(),
             ..*self
         };
-        Module::load(self.memory.device(), image, Some(Home { heap, checks }))
+        let home = Home {
+            heap,
+            checks,
+            resets: self.tenancy.resets(),
+        };
+        Module::load(self.memory.device(), image, Some(home))
     }
 
     /// Copies out a `Vec` that a kernel built on this heap. The original stays allocated.
@@ -54,6 +60,17 @@ impl Heap {
 }
 
 impl Home {
+    /// Whether a reset may have left the module's statics dangling.
+    #[inline]
+    pub fn is_stale(&self) -> bool {
+        self.heap.tenancy.resets() != self.resets
+    }
+
+    /// Keeps the heap from being reset.
+    pub fn lease(&self) -> Lease {
+        Lease::of(&self.heap.tenancy)
+    }
+
     /// What each launch from the module uses: it shares the heap, but has a ledger to itself.
     pub fn uses(&self) -> impl Iterator<Item = MemoryUse<'_>> + Clone {
         let ledger = self.checks.iter().map(|checks| checks.ledger.shared_use());

@@ -163,8 +163,17 @@ impl Allocation {
 
     /// Waits for the work that uses it, unless that would spoil a capture. Says whether it is done.
     pub(crate) fn becomes_idle(&self) -> bool {
-        let queues = self.busy_queues();
-        !queues.iter().any(|queue| queue.is_capturing()) && self.wait_for(queues).is_ok()
+        !self.is_in_capture() && self.wait().is_ok()
+    }
+
+    /// Whether another library is capturing a stream that uses it.
+    pub(crate) fn is_in_capture(&self) -> bool {
+        self.busy_queues().iter().any(|queue| queue.is_capturing())
+    }
+
+    /// Whether atomics of device scope work on it. They may be lost across the bus.
+    pub(crate) fn takes_atomics(&self) -> bool {
+        !self.placement.space.is_host() && self.placement.coherence != Coherence::Fine
     }
 
     /// A copy, since a wait under the lock would stall launches on other threads.

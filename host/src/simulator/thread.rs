@@ -116,6 +116,7 @@ pub(super) static MACHINE: Machine = Machine {
     clock,
     access,
     fence,
+    wrote,
     pause,
     active,
     collective,
@@ -140,8 +141,14 @@ unsafe extern "C-unwind" fn access(word: *mut u64, access: Access, _: Order) -> 
     let word = unsafe { AtomicU64::from_ptr(word) };
     let changed = |old| access.written(old).filter(|&new| new != old);
     let result = word.try_update(Ordering::SeqCst, Ordering::SeqCst, changed);
-    with_turn(|turn| turn.wrote.set(turn.wrote.get() || result.is_ok()));
+    if result.is_ok() {
+        wrote();
+    }
     result.unwrap_or_else(|unchanged| unchanged)
+}
+
+extern "C-unwind" fn wrote() {
+    with_turn(|turn| turn.wrote.set(true));
 }
 
 /// Memory is sequentially consistent here, so a fence is only a chance to switch threads.

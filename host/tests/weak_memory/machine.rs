@@ -121,6 +121,7 @@ pub fn install() {
         clock,
         access,
         fence,
+        wrote: pause,
         pause,
         active,
         collective,

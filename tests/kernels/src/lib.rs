@@ -3,9 +3,13 @@
 
 extern crate alloc;
 
+mod atomics;
 mod collections;
+mod collectives;
 pub mod faults;
+pub mod math;
 pub mod parameters;
 mod ported;
 pub mod recursion;
+pub mod safe;
 pub mod services;

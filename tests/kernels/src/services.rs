@@ -110,3 +110,13 @@ pub unsafe fn add(maybe: *const u32, surely: &u32, sum: *mut u32) {
     // SAFETY: the launch passes null or a word, and a word.
     unsafe { *sum = maybe.as_ref().unwrap_or(&0) + surely };
 }
+
+/// Takes only what a safe kernel could, but has a contract.
+///
+/// # Safety
+/// `number` is not 0.
+#[kernel]
+pub unsafe fn trust(number: u32) {
+    // SAFETY: the caller's contract.
+    unsafe { core::hint::assert_unchecked(number != 0) };
+}

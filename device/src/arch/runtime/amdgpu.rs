@@ -35,13 +35,3 @@ pub fn sync_threads_count(vote: bool) -> u32 {
     sync_threads();
     votes as u32
 }
-
-/// The builder replaces this call with the array that it makes for the `site`, which is a static.
-#[inline(always)]
-pub fn shared<T>(site: *const u8) -> *mut T {
-    // SAFETY: the signature is the one that the builder looks for.
-    unsafe extern "C" {
-        safe fn slabheap_shared(size: usize, align: usize, site: *const u8) -> *mut u8;
-    }
-    slabheap_shared(size_of::<T>(), align_of::<T>(), site).cast()
-}

@@ -18,6 +18,11 @@ pub fn sync_threads_intact() -> bool {
     sync_threads_count(true) == thread::block_size()
 }
 
-pub fn shared<T>(site: *const u8) -> *mut T {
-    (machine().shared)(site.addr(), size_of::<T>(), align_of::<T>()).cast()
+pub fn shared(site: u64, size: usize, align: usize) -> *mut u8 {
+    (machine().shared)(site as usize, size, align)
+}
+
+/// No other site is as small a number as the `offset`.
+pub fn launch_shared(offset: usize, size: usize) -> *mut u8 {
+    shared(offset as u64, size, align_of::<u128>())
 }

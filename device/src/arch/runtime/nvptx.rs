@@ -67,22 +67,3 @@ pub fn sync_threads_count(vote: bool) -> u32 {
 pub fn sync_threads_intact() -> bool {
     sync_threads_count(true) == thread::block_size()
 }
-
-/// Each copy of this code declares a variable, so its caller is never inlined. Naming the `site`
-/// keeps LLVM from merging two callers.
-#[inline(always)]
-pub fn shared<T>(site: *const u8) -> *mut T {
-    let address;
-    // SAFETY: this only declares a variable and takes its address.
-    unsafe {
-        asm!(
-            "{{ .shared .align {} .b8 array[{}]; cvta.shared.u64 {}, array; /* {} */ }}",
-            const align_of::<T>(),
-            const size_of::<T>(),
-            out(reg64) address,
-            in(reg64) site.addr(),
-            options(pure, nomem, nostack),
-        );
-    }
-    address
-}

@@ -8,6 +8,7 @@ use bytemuck::Pod;
 use crate::Warp;
 use crate::arch::{self, Mask};
 use crate::runtime::end_if_lanes_failed;
+use crate::toolkit::warp::shuffle_by_words;
 
 /// The lane of the hardware's warp that is lane 0 here.
 #[inline(always)]
@@ -86,7 +87,7 @@ operations! {
         (peers(mask, value) == ballot(mask, true)).then_some(mask)
     }
 
-    /// The `value`, of at most 8 bytes, of lane `index` in the caller's section of `width` lanes.
+    /// The `value` of lane `index` in the caller's section of `width` lanes.
     /// The flag is always true. Panics unless `width` is a power of two up to 32.
     fn warp_shuffle_idx<T>(mask: u32, value: T, index: u32, width: u32) -> (T, bool) {
         shuffle(mask, value, width, |section| Some(section.start + index % width))
@@ -117,17 +118,10 @@ fn ballot(mask: u32, predicate: bool) -> u32 {
 
 #[inline(always)]
 fn peers<T: Pod>(mask: u32, value: T) -> u32 {
-    let key = bytemuck::cast(halves(value));
+    const { assert!(size_of::<T>() <= 8, "lanes compare at most 8 bytes") };
+    let mut key = 0;
+    bytemuck::bytes_of_mut(&mut key)[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&value));
     narrow(among(mask, |lanes| arch::peers64(lanes, key)))
-}
-
-#[inline(always)]
-fn halves<T: Pod>(value: T) -> [u32; 2] {
-    const { assert!(size_of::<T>() <= 8, "lanes exchange at most 8 bytes") };
-    let mut halves = [0; 2];
-    bytemuck::bytes_of_mut(&mut halves)[..size_of::<T>()]
-        .copy_from_slice(bytemuck::bytes_of(&value));
-    halves
 }
 
 /// `source` chooses a lane, given the lanes of the caller's section.
@@ -145,12 +139,8 @@ fn shuffle<T: Pod>(
     let start = lane_id() & !(width - 1);
     let source = source(start..start + width);
     let lane = first_lane() + source.unwrap_or(lane_id());
-    let mut halves = halves(value);
-    among(mask, |lanes| {
-        for half in &mut halves[..size_of::<T>().div_ceil(4)] {
-            *half = arch::shuffle(lanes, *half, lane);
-        }
+    let value = among(mask, |lanes| {
+        shuffle_by_words(value, |word| arch::shuffle(lanes, word, lane))
     });
-    let value = bytemuck::pod_read_unaligned(&bytemuck::bytes_of(&halves)[..size_of::<T>()]);
     (value, source.is_some())
 }

@@ -13,6 +13,8 @@ use crate::simulator::{self, Entry, Program, StackSize};
 use crate::{Error, Grid, Image, Properties, Result};
 
 const MAX_THREADS_PER_BLOCK: u32 = 1024;
+/// What every GPU has.
+const SHARED_BYTES_PER_BLOCK: u32 = 64 << 10;
 const NO_GRAPH_OBJECTS: Error = Error::Unsupported("the CPU back end replays graphs step by step");
 
 /// When it was last recorded.
@@ -169,11 +171,16 @@ impl Execution for Cpu {
         Ok((kernel, MAX_THREADS_PER_BLOCK))
     }
 
+    unsafe fn allow_shared_memory(&self, _: Handle) -> Result<u32> {
+        Ok(SHARED_BYTES_PER_BLOCK)
+    }
+
     unsafe fn launch(
         &self,
         stream: Handle,
         kernel: Handle,
         grid: Grid,
+        _: u32,
         params: *const *const c_void,
     ) -> Result<()> {
         // SAFETY: the caller's contract.

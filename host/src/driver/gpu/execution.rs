@@ -5,8 +5,8 @@ use std::ptr;
 use std::time::Duration;
 
 use super::api::table::{
-    CAPTURE_MODE_THREAD_LOCAL, FUNCTION_MAX_THREADS_PER_BLOCK, LIMIT_STACK_SIZE, NOT_FOUND,
-    NOT_READY, STREAM_NON_BLOCKING, cuda, hip,
+    CAPTURE_MODE_THREAD_LOCAL, FUNCTION_MAX_THREADS_PER_BLOCK, FUNCTION_SHARED_BYTES,
+    LIMIT_STACK_SIZE, NOT_FOUND, NOT_READY, STREAM_NON_BLOCKING, cuda, hip,
 };
 use super::api::{Api, Vendor, call};
 use super::{
@@ -16,19 +16,24 @@ use super::{
 use crate::driver::{Execution, Handle, Work};
 use crate::{Capabilities, Error, Grid, Image, Properties, Result};
 
+impl Gpu {
+    /// An attribute of the device at `index`, by its number on either vendor.
+    fn attribute(&self, index: usize, on_cuda: c_int, on_hip: c_int) -> Result<u32> {
+        let attribute = match self.api.vendor {
+            Vendor::Cuda(_) => on_cuda,
+            Vendor::Hip(_) => on_hip,
+        };
+        let (device, mut value) = (device_at(self.api, index)?, 0);
+        // SAFETY: the output is a local.
+        unsafe { call!(self.api, device_attribute(&mut value, attribute, device)) }?;
+        Ok(value as u32)
+    }
+}
+
 impl Execution for Gpu {
     fn properties(&self, index: usize) -> Result<Properties> {
         let device = device_at(self.api, index)?;
-        let attribute = |on_cuda, on_hip| {
-            let attribute = match self.api.vendor {
-                Vendor::Cuda(_) => on_cuda,
-                Vendor::Hip(_) => on_hip,
-            };
-            let mut value = 0;
-            // SAFETY: the output is a local.
-            unsafe { call!(self.api, device_attribute(&mut value, attribute, device)) }
-                .map(|()| value as u32)
-        };
+        let attribute = |on_cuda, on_hip| self.attribute(index, on_cuda, on_hip);
         let (mut name, mut total_memory) = ([0u8; 256], 0);
         // SAFETY: the outputs are locals, and the name's length goes with it.
         unsafe {
@@ -248,11 +253,38 @@ impl Execution for Gpu {
         Ok((kernel, max_threads as u32))
     }
 
+    unsafe fn allow_shared_memory(&self, kernel: Handle) -> Result<u32> {
+        let of_block =
+            self.attribute(self.index, cuda::MOST_SHARED_BYTES, hip::MOST_SHARED_BYTES)?;
+        let mut own = 0;
+        // SAFETY: the caller's contract; the output is a local.
+        unsafe {
+            call_in_context!(
+                self,
+                function_attribute(&mut own, FUNCTION_SHARED_BYTES, kernel)
+            )
+        }?;
+        let left = of_block.saturating_sub(own as u32);
+        // Without this CUDA gives a block at most 48 KiB.
+        if let Vendor::Cuda(calls) = &self.api.vendor {
+            let attribute = cuda::FUNCTION_MOST_DYNAMIC_SHARED_BYTES;
+            // SAFETY: the caller's contract.
+            unsafe {
+                call_in_context!(
+                    self,
+                    calls.set_function_attribute(kernel, attribute, left as c_int)
+                )
+            }?;
+        }
+        Ok(left)
+    }
+
     unsafe fn launch(
         &self,
         stream: Handle,
         kernel: Handle,
         grid: Grid,
+        shared_bytes: u32,
         params: *const *const c_void,
     ) -> Result<()> {
         let Grid {
@@ -272,7 +304,7 @@ impl Execution for Gpu {
                     t.x,
                     t.y,
                     t.z,
-                    0,
+                    shared_bytes,
                     stream,
                     params,
                     ptr::null_mut()

@@ -91,6 +91,7 @@ calls! {
     CudaCalls:
     copy = cuMemcpyAsync | (u64, u64, usize, Handle);
     pointer_attributes = cuPointerGetAttributes | (c_uint, *mut c_int, *mut *mut c_void, u64);
+    set_function_attribute = cuFuncSetAttribute | (Handle, c_int, c_int);
 }
 
 calls! {
@@ -123,6 +124,7 @@ numbers! {
     CAPTURE_MODE_RELAXED: c_int = 2, CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED | hipStreamCaptureMode_hipStreamCaptureModeRelaxed;
     CAPTURE_STATUS_NONE: c_int = 0, CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE | hipStreamCaptureStatus_hipStreamCaptureStatusNone;
     FUNCTION_MAX_THREADS_PER_BLOCK: c_int = 0, CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK | hipFunction_attribute_HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK;
+    FUNCTION_SHARED_BYTES: c_int = 1, CUfunction_attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES | hipFunction_attribute_HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES;
 
     HOST_ALLOC_PORTABLE: c_uint = 1, CU_MEMHOSTALLOC_PORTABLE | hipHostMallocPortable;
     ATTACH_GLOBAL: c_uint = 1, CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL | hipMemAttachGlobal;
@@ -155,9 +157,11 @@ pub mod cuda {
         LIMIT_MALLOC_HEAP_SIZE: c_int = 2, CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE |;
         JIT_ERROR_LOG_BUFFER: c_int = 5, CUjit_option::CU_JIT_ERROR_LOG_BUFFER |;
         JIT_ERROR_LOG_BUFFER_SIZE: c_int = 6, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES |;
+        FUNCTION_MOST_DYNAMIC_SHARED_BYTES: c_int = 8, CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES |;
 
         WARP_SIZE: c_int = 10, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_WARP_SIZE |;
         MULTIPROCESSOR_COUNT: c_int = 16, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT |;
+        MOST_SHARED_BYTES: c_int = 97, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN |;
         MANAGED_MEMORY: c_int = 83, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY |;
         PAGEABLE_MEMORY_ACCESS: c_int = 88, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS |;
         CONCURRENT_MANAGED_ACCESS: c_int = 89, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS |;
@@ -186,6 +190,7 @@ pub mod hip {
 
         WARP_SIZE: c_int = 87, | hipDeviceAttribute_t_hipDeviceAttributeWarpSize;
         MULTIPROCESSOR_COUNT: c_int = 63, | hipDeviceAttribute_t_hipDeviceAttributeMultiprocessorCount;
+        MOST_SHARED_BYTES: c_int = 74, | hipDeviceAttribute_t_hipDeviceAttributeMaxSharedMemoryPerBlock;
         MANAGED_MEMORY: c_int = 24, | hipDeviceAttribute_t_hipDeviceAttributeManagedMemory;
         PAGEABLE_MEMORY_ACCESS: c_int = 65, | hipDeviceAttribute_t_hipDeviceAttributePageableMemoryAccess;
         CONCURRENT_MANAGED_ACCESS: c_int = 9, | hipDeviceAttribute_t_hipDeviceAttributeConcurrentManagedAccess;

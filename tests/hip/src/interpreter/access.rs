@@ -5,7 +5,7 @@ use anyhow::ensure;
 use super::memory::{LOCAL_APERTURE, PRIVATE_APERTURE};
 use super::syntax::{Operand, Place, Syntax};
 use super::wave::{State, Wave, lanes};
-use super::{Action, ones, signed};
+use super::{Action, floats, ones, signed};
 
 /// Finds each lane's flat address.
 #[derive(Clone, Copy)]
@@ -245,7 +245,11 @@ fn atomic(
 ) -> Option<Action> {
     let len = 4 * words(kind);
     let name = kind.split('_').next()?;
-    let update: fn(u64, u64, u64) -> u64 = match (name, kind.contains("_u")) {
+    let on_floats = match kind.ends_with("f32") || kind.ends_with("f64") {
+        true => Some(floats::operation(&kind.replace("_rtn", ""))?),
+        false => None,
+    };
+    let on_integers: fn(u64, u64, u64) -> u64 = match (name, kind.contains("_u")) {
         ("swap", _) => |_, new, _| new,
         ("cmpswap", _) => |old, new, expected| if old == expected { new } else { old },
         ("add", _) => |old, operand, _| old.wrapping_add(operand),
@@ -266,7 +270,7 @@ fn atomic(
         _ => return None,
     };
     let expected = if name == "cmpswap" { expected } else { operand };
-    let crosses_pcie = ["swap", "cmpswap", "add"].contains(&name);
+    let crosses_pcie = ["swap", "cmpswap", "add"].contains(&name) && on_floats.is_none();
     Some(Box::new(move |wave, reach| {
         for lane in lanes(wave.exec()) {
             let address = address.of(wave, lane);
@@ -288,7 +292,10 @@ fn atomic(
             let [operand, expected] = [operand, expected].map(|data| wave.lane(data, lane));
             let bytes = reach.bytes(&mut wave.scratch[lane], address, len)?;
             let old = number(bytes);
-            let new = update(old, operand, expected);
+            let new = match on_floats {
+                Some(update) => update(lane, old, operand, 0),
+                None => on_integers(old, operand, expected),
+            };
             bytes.copy_from_slice(&new.to_le_bytes()[..len]);
             if new != old {
                 reach.global.idle = 0;

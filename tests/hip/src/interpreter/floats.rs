@@ -1,6 +1,7 @@
 //! Arithmetic on floats, in the mode that LLVM gives kernels: IEEE, with subnormals, and rounding to
 //! the nearest.
 
+use std::f64::consts::TAU;
 use std::num::FpCategory;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
@@ -95,12 +96,33 @@ floats!(f32 u32 f64 u64);
 
 /// The operations whose sources are floats.
 pub fn operation(name: &str) -> Option<Operation> {
-    match name.rsplit_once('_')? {
-        ("rcp" | "rcp_iflag", "f32") => Some(|_, a, _, _| reciprocal(f32::of(a)).bits()),
-        ("trunc", "f32") => Some(|_, a, _, _| f32::of(a).trunc().bits()),
-        ("trunc", "f64") => Some(|_, a, _, _| f64::of(a).trunc().bits()),
-        ("floor", "f32") => Some(|_, a, _, _| f32::of(a).floor().bits()),
-        ("floor", "f64") => Some(|_, a, _, _| f64::of(a).floor().bits()),
+    /// Operations of one source: the exact ones in both widths, and the approximations of `f32`.
+    macro_rules! unary {
+        ($x:ident; $($exact:literal => $method:ident,)*; $($name:pat => $value:expr,)*) => {
+            match name.rsplit_once('_')? {
+                $(($exact, "f32") => return Some(|_, a, _, _| f32::of(a).$method().bits()),
+                  ($exact, "f64") => return Some(|_, a, _, _| f64::of(a).$method().bits()),)*
+                $(($name, "f32") => return Some(|_, a, _, _| approximate(f32::of(a), |$x| $value).bits()),)*
+                other => other,
+            }
+        };
+    }
+    let parts = unary! {
+        x;
+        "trunc" => trunc,
+        "floor" => floor,
+        "ceil" => ceil,
+        "rndne" => round_ties_even,;
+        "rcp" | "rcp_iflag" => x.recip(),
+        "sqrt" => x.sqrt(),
+        "rsq" => x.sqrt().recip(),
+        "exp" => x.exp2(),
+        "log" => x.log2(),
+        "sin" => (x * TAU).sin(),
+        "cos" => (x * TAU).cos(),
+    };
+    match parts {
+        ("rsq", "f64") => Some(|_, a, _, _| f64::of(a).sqrt().recip().bits()),
         (name, "f32") => of_either_width::<f32>(name),
         (name, "f64") => of_either_width::<f64>(name),
         _ => None,
@@ -154,13 +176,13 @@ fn of_either_width<F: Float>(name: &str) -> Option<Operation> {
     }
 }
 
-/// This alone flushes subnormals in every mode. The hardware may be one unit in the last place off.
-pub fn reciprocal(value: f32) -> f32 {
+/// These flush subnormals in every mode. The hardware may be one unit in the last place off.
+fn approximate(value: f32, function: fn(f64) -> f64) -> f32 {
     let flushed = |value: f32| match value.is_subnormal() {
         true => 0_f32.copysign(value),
         false => value,
     };
-    flushed(flushed(value).recip())
+    flushed(function(flushed(value).into()) as f32)
 }
 
 /// A quiet NaN loses and a signalling one wins. -0 is less than +0.

@@ -9,6 +9,8 @@ use super::ones;
 use super::wave::{EXEC, RUBBISH, State, TTMP, Wave, split};
 
 pub const COMPUTE_UNITS: u64 = 4;
+/// The most local data share that a block can have.
+pub const LOCAL_BYTES: usize = 64 << 10;
 const RESIDENT_BLOCKS: usize = 3 * COMPUTE_UNITS as usize;
 
 /// A launch has hung if it runs this many instructions with no change to memory and no block ending.

@@ -5,6 +5,7 @@ mod access;
 mod arithmetic;
 mod control;
 mod division;
+mod dpp;
 mod floats;
 pub mod launch;
 pub mod memory;
@@ -40,6 +41,9 @@ fn decode(text: &str) -> Result<Action> {
         return Ok(vector::both(decode(first)?, shared, decode(second)?));
     }
     let syntax = Syntax::parse(text)?;
+    if syntax.row_sources.is_some() {
+        return dpp::decode(&syntax).context("unknown instruction");
+    }
     [
         control::decode,
         access::decode,

@@ -29,6 +29,9 @@ pub struct KernelMetadata {
     /// The bytes of scratch memory that each lane needs, besides any dynamic stack.
     #[serde(rename = ".private_segment_fixed_size")]
     pub scratch: usize,
+    /// The bytes of local data share that its own arrays take.
+    #[serde(rename = ".group_segment_fixed_size")]
+    pub local: usize,
     /// Whether it makes calls whose depth is unknown.
     #[serde(rename = ".uses_dynamic_stack")]
     pub dynamic_stack: bool,

@@ -1,6 +1,7 @@
 //! The scalar unit's arithmetic.
 
 use super::syntax::{Operand, Place, Syntax};
+use super::vector::on_scalars;
 use super::wave::{EXEC, Wave};
 use super::{Action, comparison, highest, lowest, on_registers, ones, signed};
 
@@ -45,8 +46,8 @@ pub fn decode(syntax: &Syntax) -> Option<Action> {
     if name.starts_with("bitset") {
         operands.insert(0, operands[0]);
     }
-    operands.resize(3, Place::Nowhere.into());
-    let [to, a, b] = operands[..] else {
+    operands.resize(4, Place::Nowhere.into());
+    let [to, a, b, c] = operands[..] else {
         return None;
     };
 
@@ -66,6 +67,20 @@ pub fn decode(syntax: &Syntax) -> Option<Action> {
             apply(wave, operation, bits, [exec, a, exec]);
             wave.set_scalar(to, before);
         });
+    }
+    if name.contains("_wrexec") {
+        let operation = operation(&name.replace("_wrexec", ""))?;
+        return on_registers(move |wave| {
+            let exec = wave.mask(EXEC);
+            apply(wave, operation, bits, [exec, a, exec]);
+            wave.set_scalar(to, wave.exec());
+        });
+    }
+    if name == "fmac_f32" {
+        return on_scalars("fma_f32", [to, a, b, to]);
+    }
+    if name.contains("f32") {
+        return on_scalars(&name, [to, a, b, c]);
     }
     let operation = operation(&name)?;
     on_registers(move |wave| apply(wave, operation, bits, [to, a, b]))
@@ -124,16 +139,6 @@ fn operation(name: &str) -> Option<Operation> {
         ("max_i32", _) => |i| first_if(i, signed(i.a, 32) > signed(i.b, 32)),
         ("sext_i32_i8", _) => |i| (signed(i.a, 8) as u64, Kept),
         ("sext_i32_i16", _) => |i| (signed(i.a, 16) as u64, Kept),
-        ("cvt_f32_u32", _) => |i| ((i.a as f32).to_bits().into(), Kept),
-        ("cvt_u32_f32", _) => |i| ((f32::from_bits(i.a as u32) as u32).into(), Kept),
-        ("mul_f32", _) => |i| {
-            (
-                (f32::from_bits(i.a as u32) * f32::from_bits(i.b as u32))
-                    .to_bits()
-                    .into(),
-                Kept,
-            )
-        },
         (_, "mov_b" | "mov_i") => |i| (i.a, Kept),
         (_, "cselect_b") => |i| (if i.scc { i.a } else { i.b }, Kept),
         (_, "not_b") => |i| (!i.a, NonZero),

@@ -42,6 +42,7 @@ impl From<Place> for Operand {
     }
 }
 
+#[derive(Clone)]
 pub struct Syntax {
     pub name: String,
     pub operands: Vec<Operand>,
@@ -53,6 +54,8 @@ pub struct Syntax {
     pub negates: [[bool; 4]; 2],
     /// What `hwreg(..)`, `sendmsg(..)` or `swizzle(..)` holds.
     pub special: String,
+    /// For each lane of a row, the one whose first source it takes.
+    pub row_sources: Option<[usize; 16]>,
 }
 
 /// Pieces of names, and what replaces them.
@@ -60,6 +63,7 @@ const SPELLINGS: &[(&str, &str)] = &[
     ("_e32", ""),
     ("_e64", ""),
     ("_sdwa", ""),
+    ("_dpp", ""),
     ("v_dual_", "v_"),
     ("_nc_", "_"),
     ("_not1", "n2"),
@@ -120,6 +124,7 @@ impl Syntax {
             halves: [[false; 4], [true; 4]],
             negates: [[false; 4]; 2],
             special: String::new(),
+            row_sources: None,
         };
         if NO_OPERATIONS.iter().any(|start| name.starts_with(start)) {
             (syntax.name, rest) = ("s_nop".into(), "");
@@ -156,6 +161,10 @@ impl Syntax {
             ("dst_unused", "UNUSED_PRESERVE") => {}
             ("src0_sel", part) => self.operands[first_source].part = selection(part)?,
             ("src1_sel", part) => self.operands[first_source + 1].part = selection(part)?,
+            ("row_mask" | "bank_mask", "0xf") | ("bound_ctrl", "1") => {}
+            (control, argument) if let Some(sources) = super::dpp::sources(control, argument) => {
+                self.row_sources = Some(sources);
+            }
             _ => {
                 // The last source of these two is an integer.
                 let is_mixed = self.name.contains("ldexp") || self.name.contains("class");

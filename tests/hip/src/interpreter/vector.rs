@@ -1,7 +1,7 @@
 //! The vector unit's arithmetic, and its moves between lanes.
 
 use super::arithmetic::{operation, wide};
-use super::floats::{Float, is_in_class, reciprocal};
+use super::floats::is_in_class;
 use super::syntax::{Operand, Place, Syntax};
 use super::wave::{EXEC, VCC, join, lanes};
 use super::{Action, comparison, division, on_registers, ones, signed};
@@ -83,6 +83,16 @@ pub fn decode(syntax: &Syntax) -> Option<Action> {
                 wave.set_lanes(to, |_, lane| values[lane / 32 * 32 + sources[lane % 32]]);
             })
         }
+        "v_permlanex16_b32" => on_registers(move |wave| {
+            let (values, choices) = (
+                wave.row(a),
+                join(wave.scalar(b) as u32, wave.scalar(c) as u32),
+            );
+            wave.set_lanes(to, |_, lane| {
+                values[(lane / 16 * 16) ^ 16 | (choices >> (lane % 16 * 4)) as usize % 16]
+            });
+        }),
+        "v_cvt_u32_u16" => lanewise("and_b32", [to, a, Place::Constant(0xFFFF).into(), c]),
         "v_cndmask_b32" | "v_cndmask_b16" => on_registers(move |wave| {
             // A dual instruction leaves the condition unnamed.
             let mask = wave.scalar(if c.place == Place::Nowhere {
@@ -105,9 +115,7 @@ pub fn decode(syntax: &Syntax) -> Option<Action> {
                 });
             })
         }
-        "v_s_rcp_f32" => on_registers(move |wave| {
-            wave.set_scalar(to, reciprocal(f32::of(wave.scalar(a))).bits());
-        }),
+        _ if let Some(name) = name.strip_prefix("v_s_") => on_scalars(name, [to, a, b, c]),
         "v_swap_b32" => Some(both(
             lanewise("mov_b32", [to, a, b, c])?,
             to,
@@ -231,6 +239,15 @@ fn carrying(name: &str) -> Option<Carrying> {
             (sum as u64, carry)
         },
         _ => return None,
+    })
+}
+
+/// A lane's operation, on scalar registers.
+pub fn on_scalars(name: &str, [to, a, b, c]: [Operand; 4]) -> Option<Action> {
+    let operation = operation(name)?;
+    on_registers(move |wave| {
+        let [a, b, c] = [a, b, c].map(|source| wave.lane(source, 0));
+        wave.set_scalar(to, operation(0, a, b, c));
     })
 }
 

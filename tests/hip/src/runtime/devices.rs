@@ -5,7 +5,7 @@ use std::ffi::{CString, c_char, c_int, c_uint};
 use super::Error::InvalidValue;
 use super::memory::TOTAL_MEMORY;
 use super::{CURRENT_DEVICE, DEVICES, Handle, check_device, put, require};
-use crate::interpreter::launch::COMPUTE_UNITS;
+use crate::interpreter::launch::{COMPUTE_UNITS, LOCAL_BYTES};
 
 unsafe fn put_text(output: *mut u8, text: &str) {
     unsafe { output.copy_from(format!("{text}\0").as_ptr(), text.len() + 1) }
@@ -51,6 +51,8 @@ calls! {
             // Direct access from the host, pageable access, and the host's page tables.
             13 | 65 | 66 => 0,
             63 => COMPUTE_UNITS as c_int,
+            // The local data share of a block.
+            74 => LOCAL_BYTES as c_int,
             87 => if runtime.processor.starts_with("gfx9") { 64 } else { 32 },
             // Memory pools.
             88 => 1,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::Error::{InvalidHandle, InvalidImage, InvalidValue, NoBinaryForGpu, NotFound};
 use super::{Answer, Handle, Runtime, put, require, setting};
 use crate::KernelMetadata;
-use crate::interpreter::launch::Launch;
+use crate::interpreter::launch::{LOCAL_BYTES, Launch};
 use crate::interpreter::memory::Mapping;
 use crate::interpreter::object::{Code, Module, disassemble};
 
@@ -119,8 +119,12 @@ calls! {
         runtime.modules.functions.insert(*function, (module, kernel))
     }
     fn hipFuncGetAttribute(value: *mut c_uint, attribute: c_int, function: Handle) {
-        require(attribute == 0, InvalidValue)?;
-        put(value, runtime.function(function)?.1.max_block_size)?
+        let kernel = runtime.function(function)?.1;
+        put(value, match attribute {
+            0 => kernel.max_block_size,
+            1 => kernel.local as u32,
+            _ => return Err(InvalidValue),
+        })?
     }
     fn hipModuleLaunchKernel(
         function: Handle, blocks_x: u32, blocks_y: u32, blocks_z: u32, x: u32, y: u32, z: u32,
@@ -129,7 +133,7 @@ calls! {
         let (module, kernel) = runtime.function(function)?;
         let (blocks, threads) = ([blocks_x, blocks_y, blocks_z], [x, y, z]);
         let fits = |axis: usize| blocks[axis].checked_mul(threads[axis]).is_some_and(|all| all != 0);
-        require((0..3).all(fits) && x * y * z <= kernel.max_block_size && local <= 64 << 10, InvalidValue)?;
+        require((0..3).all(fits) && x * y * z <= kernel.max_block_size && kernel.local + local as usize <= LOCAL_BYTES, InvalidValue)?;
         // ROCm 6 silently gives a lane no more than this.
         let most = if runtime.is_rocm_7() { usize::MAX } else { 16 << 10 };
         let (arguments, stack) = (pack(kernel, parameters), runtime.stack_size.min(most));

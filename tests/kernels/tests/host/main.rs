@@ -4,17 +4,20 @@ mod bad_frees;
 mod checked;
 mod delivery;
 mod exclusive;
+mod math;
 mod modules;
+mod owned;
 mod panics;
 mod parameters;
 mod persistent;
+mod safe;
 mod stack;
 
 use std::sync::{Arc, Mutex, Once, PoisonError, RwLock};
 
 use slabheap::{
-    Args, Device, Grid, Image, Kernel, Module, Params, Result, Scheduling, Signature, Simulation,
-    Stream, WarpWidth,
+    Args, Device, Grid, Image, Kernel, Module, Params, Result, SafeArgs, Scheduling, Signature,
+    Simulation, Stream, WarpWidth,
 };
 
 /// On a GPU all tests share a context, in which loading and freeing wait for every kernel.
@@ -70,6 +73,18 @@ fn run<P: Params>(
     let (stream, grid) = (module.device().default_stream(), Grid::new(blocks, threads));
     // SAFETY: each test passes what its kernel asks for.
     unsafe { module.kernel(kernel)?.launch(&stream, grid, args) }?;
+    stream.synchronize()
+}
+
+/// As [`run`], by a safe launch.
+fn run_safely<P: Params>(
+    module: &Module,
+    kernel: Signature<P>,
+    grid: Grid,
+    args: impl SafeArgs<P>,
+) -> Result<()> {
+    let stream = module.device().default_stream();
+    stream.launch(&module.kernel(kernel)?, grid, args)?;
     stream.synchronize()
 }
 

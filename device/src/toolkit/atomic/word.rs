@@ -1,15 +1,6 @@
-//! Atomics and fences at device scope.
-//!
-//! `core`'s work too, but have system scope, which makes every ordering but `Relaxed` slower.
+//! A word of global memory, named by its address.
 
-use crate::arch;
-pub use crate::arch::{Order, Update};
-
-/// An acquire and release fence.
-#[inline(always)]
-pub fn fence() {
-    arch::fence();
-}
+use crate::arch::{self, Order, Update};
 
 /// A 64-bit word of global memory that threads share.
 #[derive(Clone, Copy, Debug)]
