@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use bytemuck::Pod;
-use slabheap::{Backend, Buffer, Device, Grid, Heap, Kernel, Module, Space, Stream};
+use slabheap::{Backend, Buffer, Device, Grid, Heap, Image, Kernel, Module, Space, Stream};
 use slabheap_device::Signature;
 use slabheap_device::write::Pattern;
 use slabheap_kernels::audit::{self, GRANULE, Tally};
@@ -42,7 +42,11 @@ pub struct Rig {
 
 impl Rig {
     pub fn new(device: &Device) -> Result<Self> {
-        let module = device.load(&KERNELS);
+        Self::with(device, &KERNELS)
+    }
+
+    pub fn with(device: &Device, kernels: &Image) -> Result<Self> {
+        let module = device.load(kernels);
         Ok(Self {
             device: device.clone(),
             module: module.context(Refusal::new("cannot load the kernels"))?,

@@ -74,6 +74,10 @@ pub enum Error {
     #[error("the module has no kernel named `{0}`")]
     NoSuchKernel(&'static str),
 
+    /// A module was loaded with [only](crate::Image::only) other kernels.
+    #[error("the kernel `{0}` is not among those that `Image::only` was given")]
+    LeftOut(&'static str),
+
     /// A launch's block is empty, or its grid or block is past a limit.
     #[error("cannot launch `{kernel}` with {found} {what}: the device takes 1 to {limit}")]
     BadGrid {

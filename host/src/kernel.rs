@@ -34,6 +34,9 @@ impl Module {
     /// It is refused if the program and the image lay out its parameters differently.
     pub fn kernel<P>(&self, signature: Signature<P>) -> Result<Kernel<P>> {
         let name = signature.name();
+        if !self.0.code.selection.allows(name) {
+            return Err(Error::LeftOut(name));
+        }
         // SAFETY: the module lives as long as `self`.
         let (handle, max_block_size) =
             unsafe { self.device().driver().find_kernel(self.0.code.handle, name) }?;

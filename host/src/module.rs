@@ -11,6 +11,7 @@ use slabheap_device::runtime::{BINDING_SYMBOL, Binding, Stamp};
 
 use crate::checked::Checks;
 use crate::driver::{Driver, Handle};
+use crate::image::Selection;
 use crate::postponed::postpone;
 use crate::report::Monitor;
 use crate::stack::StackLimit;
@@ -43,6 +44,7 @@ pub(crate) struct Home {
 pub(crate) struct Code {
     driver: Arc<dyn Driver>,
     pub handle: Handle,
+    pub selection: Selection,
     /// On a GPU.
     stack_limit: Option<StackLimit>,
     /// The kernels whose parameters have been checked, each with the address of its interface,
@@ -68,6 +70,7 @@ impl Module {
         let mut code = Code {
             driver,
             handle,
+            selection: image.selection,
             stack_limit: None,
             agreed: Mutex::default(),
         };

@@ -6,7 +6,7 @@ mod create;
 mod first_null;
 mod full;
 mod grow;
-mod handover;
+pub mod handover;
 mod history;
 mod host;
 mod list;

@@ -1,19 +1,22 @@
-//! What a case is. The test suite compiles this file, and the cases beside it, as its own.
+//! What a case is. The test suite has cases of this kind too.
 
 use anyhow::Result;
 use slabheap::Device;
 
 /// Lists functions as cases: `pub const CASES: &[Case] = cases![one, another];`.
+#[macro_export]
 macro_rules! cases {
     ($($case:ident),* $(,)?) => { &[$((stringify!($case), $case)),*] };
 }
 
 /// Lists modules, each of which has a `CASES`.
+#[macro_export]
 macro_rules! modules {
     ($($module:ident),* $(,)?) => { &[$((stringify!($module), $module::CASES)),*] };
 }
 
 /// Fails the case, with what it found, unless `found` equals `expected`.
+#[macro_export]
 macro_rules! ensure_eq {
     ($found:expr, $expected:expr $(, $($context:tt)+)?) => {
         match (&$found, &$expected) {
@@ -28,6 +31,7 @@ macro_rules! ensure_eq {
 }
 
 /// Fails the case, with what it found, unless `call` gives an error that matches the pattern.
+#[macro_export]
 macro_rules! ensure_refused {
     ($call:expr, $error:pat $(if $guard:expr)?) => {
         match $call.map(drop) {

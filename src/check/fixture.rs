@@ -54,7 +54,9 @@ pub struct Kernels {
 
 impl Kernels {
     pub fn load(device: &Device) -> Result<Self> {
-        let module = device.load(&crate::KERNELS)?;
+        let module = device.load(
+            &crate::KERNELS.only(const { &[write::write_fill.name(), bench::spin.name()] }),
+        )?;
         Ok(Self {
             fill: module.kernel(write::write_fill)?,
             spin: module.kernel(bench::spin)?,

@@ -1,9 +1,9 @@
 //! `slabheap check`: other projects' memory tests, run on this machine.
 
 #[macro_use]
-mod case;
+pub mod case;
 
-mod fixture;
+pub mod fixture;
 mod hip_advice;
 mod hip_coherence;
 mod hip_pointers;
@@ -14,16 +14,16 @@ mod kokkos;
 mod rocshmem;
 mod tensorrt_llm;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::Serialize;
 use slabheap::{Backend, Device};
 
 use self::case::{Case, Skip, skip};
-use crate::blocks::Rig;
+use crate::Refusal;
 use crate::devices::describe_managed_memory;
 use crate::report::Report;
 
-const SUITES: &[(&str, &[Case])] = modules![
+pub const SUITES: &[(&str, &[Case])] = modules![
     tensorrt_llm,
     hip_range_attributes,
     hip_total_mem,
@@ -52,9 +52,9 @@ struct Row {
     reason: Option<String>,
 }
 
-pub fn run(device: &Device, report: &mut Report) -> Result<()> {
+pub(crate) fn run(device: &Device, report: &mut Report) -> Result<()> {
     // A build without kernels is refused once, instead of failing case after case.
-    Rig::new(device)?;
+    fixture::Kernels::load(device).context(Refusal::new("cannot load the kernels"))?;
     for (suite, cases) in SUITES {
         for (case, run) in *cases {
             let (suite, case) = (suite.replace('_', "-"), case.replace('_', " "));

@@ -5,14 +5,26 @@ pub mod once;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde::Serialize;
-use slabheap::{Device, Grid, Space};
+use slabheap::{Device, Grid, Image, Space};
 use slabheap_device::write::{Mismatches, Pattern};
-use slabheap_kernels::{bench, write};
+use slabheap_kernels::{audit, bench, write};
 
 use self::once::{SHAPES, Shape};
 use crate::blocks::{Rig, Stamps, ensure_live, ensure_served};
 use crate::report::Report;
 use crate::size::SizeRange;
+
+/// The benchmarks' kernels would take the driver far longer to compile than these.
+pub static OWN_KERNELS: Image = crate::KERNELS.only(&[
+    write::write_fill.name(),
+    write::write_verify.name(),
+    slabheap_kernels::once::once_on_arena.name(),
+    slabheap_kernels::once::once_on_heap.name(),
+    bench::bench_alloc.name(),
+    audit::audit_stamp.name(),
+    audit::audit_verify.name(),
+    audit::audit_thin.name(),
+]);
 
 #[derive(Args)]
 pub struct Options {
@@ -39,7 +51,7 @@ struct Row {
 }
 
 pub fn run(device: &Device, options: &Options, report: &mut Report) -> Result<()> {
-    let rig = &Rig::new(device)?;
+    let rig = &Rig::with(device, &OWN_KERNELS)?;
     let mut record = |case, shape: Option<Shape>, on, outcome: Result<()>| {
         let status = if outcome.is_ok() {
             Status::Pass

@@ -7,10 +7,8 @@ use std::{env, fs};
 use anyhow::{Context, Result, anyhow};
 use slabheap::{Backend, Device, Image};
 use slabheap_build::{Features, Target};
-use slabheap_device::descriptor::UPKEEP_PREFIX;
 
 use crate::or_fail;
-use crate::prune::keep_kernels;
 
 /// `#[kernel_test]` starts the names of its kernels with this.
 const TEST_PREFIX: &str = "slabheap_test_";
@@ -52,29 +50,21 @@ macro_rules! kernels {
 /// With the compiler's messages, if it does not compile.
 #[track_caller]
 pub fn image(kernels: impl Into<Kernels>, device: &Device) -> Image {
-    or_fail(image_with(kernels.into(), device, |name| {
-        !name.starts_with(TEST_PREFIX)
-    }))
+    or_fail(whole_image(kernels.into(), device)).without(TEST_PREFIX)
 }
 
-/// As [`image`], with at least the kernels that have these `names`. NVIDIA's driver compiles all
+/// As [`image`], with only the kernels that have these `names`. NVIDIA's driver compiles all
 /// that an image holds, so a test of a large crate starts sooner with only those that it launches.
 ///
 /// # Panics
 /// With the compiler's messages, if the crate does not compile.
 #[track_caller]
 pub fn image_of(kernels: impl Into<Kernels>, device: &Device, names: &[&str]) -> Image {
-    or_fail(image_with(kernels.into(), device, |name| {
-        names.contains(&name) || name.starts_with(UPKEEP_PREFIX)
-    }))
+    let names = Vec::from_iter(names.iter().map(|name| &*name.to_string().leak()));
+    or_fail(whole_image(kernels.into(), device)).only(names.leak())
 }
 
-/// An image with at least the `wanted` kernels.
-pub(crate) fn image_with(
-    kernels: Kernels,
-    device: &Device,
-    wanted: impl Fn(&str) -> bool,
-) -> Result<Image> {
+fn whole_image(kernels: Kernels, device: &Device) -> Result<Image> {
     static IMAGES: Mutex<Vec<(Kernels, Backend, Result<Image>)>> = Mutex::new(Vec::new());
 
     let mut images = IMAGES.lock().unwrap_or_else(PoisonError::into_inner);
@@ -86,14 +76,7 @@ pub(crate) fn image_with(
         images.push((key.0, key.1, build(kernels, device)));
         images.len() - 1
     });
-    let whole = *images[index]
-        .2
-        .as_ref()
-        .map_err(|error| anyhow!("{error:#}"))?;
-    drop(images);
-    let ptx = whole.ptx().map(|ptx| &*keep_kernels(ptx, wanted).leak());
-    // SAFETY: all that the remaining kernels use is as it was.
-    Ok(unsafe { Image::new(ptx, whole.amdgcn(), whole.cpu()) })
+    (images[index].2.as_ref().copied()).map_err(|error| anyhow!("{error:#}"))
 }
 
 fn build(kernels: Kernels, device: &Device) -> Result<Image> {

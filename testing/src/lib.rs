@@ -20,7 +20,6 @@
 //! | `SLABHEAP_TEST_IMAGES` | A directory that `slabheap-test-images` wrote, to use in place of compiling |
 
 mod images;
-mod prune;
 
 use std::env;
 
@@ -114,9 +113,7 @@ impl Test {
     #[track_caller]
     pub unsafe fn run(self) {
         let device = device();
-        let image = or_fail(images::image_with(self.kernels, &device, |name| {
-            name == self.kernel
-        }));
+        let image = image_of(self.kernels, &device, &[self.kernel]);
         let run = || {
             let heap = device.checked_heap(self.heap)?;
             let kernel = heap

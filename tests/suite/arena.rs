@@ -49,7 +49,7 @@ fn blocks_are_packed_from_the_base(device: &Device) -> Result<()> {
     assert_eq!((calls.len(), calls[0].block), (5000, probe.arena.base()));
     assert_eq!(
         probe.arena.used()? as u64,
-        calls.iter().map(|call| call.size).sum()
+        calls.iter().map(|call| call.size).sum::<u64>()
     );
     probe.arena.reset()?;
     assert_eq!(probe.call(alloc(1, 1))?, probe.arena.base());

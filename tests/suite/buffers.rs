@@ -58,7 +58,7 @@ fn length_zero_works_everywhere(device: &Device) -> Result<()> {
         empty.fill_on(&stream, 1)?;
         empty.write(&[])?;
         empty.copy_from_on(&stream, &device.buffer_from(Space::Device, &[])?)?;
-        ensure_eq!(empty.slice(..)?.to_vec()?, []);
+        ensure_eq!(empty.slice(..)?.to_vec()?, [0_u64; 0]);
         empty.resize(2, 9)?;
         ensure_eq!(empty.to_vec()?, [9, 9]);
         Ok(())
@@ -171,7 +171,7 @@ fn host_slices_see_queued_work(device: &Device) -> Result<()> {
         buffer.fill_on(&stream, 5)?;
         buffer.as_mut_slice()?[1] = 6;
         ensure_eq!(buffer.as_slice()?, [5, 6, 5]);
-        ensure_eq!(device.buffer::<u32>(space, 0)?.as_slice()?, []);
+        ensure_eq!(device.buffer::<u32>(space, 0)?.as_slice()?, [0_u32; 0]);
         Ok(())
     })
 }

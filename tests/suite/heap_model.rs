@@ -148,7 +148,7 @@ impl Model<'_> {
         let stats = heap.stats()?;
         assert_eq!(
             stats.live_bytes,
-            blocks.iter().map(|block| block.size).sum()
+            blocks.iter().map(|block| block.size).sum::<u64>()
         );
         for &size in refused {
             ensure!(
@@ -158,7 +158,7 @@ impl Model<'_> {
             );
             let class = slabheap_device::layout::Class::of(size.min(512 * KIB) as u32).size();
             let has_slot = |stats: &slabheap::ClassStats| {
-                stats.size == class.into() && stats.size >= size && stats.free_slots > 0
+                stats.size == u64::from(class) && stats.size >= size && stats.free_slots > 0
             };
             ensure!(
                 !stats.classes.iter().any(has_slot),

@@ -1,12 +1,9 @@
 //! Thread ids, warp operations and barriers, what the allocator assumes of the hardware, and what
 //! the CPU back end adds.
 
-// What `slabheap bench handover` runs is tested from the same source.
-#[path = "../../src/bench/handover/trial.rs"]
-mod trial;
-
 use anyhow::{Context, Result, ensure};
 use slabheap::{Backend, Device, Error, Fault, Grid, Scheduling, Simulation, Space};
+use slabheap_cli::trial;
 use slabheap_device::Dim3;
 use slabheap_kernels::probe::division::{DIVIDENDS, check_division};
 use slabheap_kernels::probe::machine::{

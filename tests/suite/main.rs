@@ -8,32 +8,14 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
-use slabheap::{Device, Image, Scheduling, Simulation, WarpWidth};
+use slabheap::{Device, Scheduling, Simulation, WarpWidth};
 
-use self::case::{Case, Skip, skip};
+use slabheap_cli::KERNELS;
+use slabheap_cli::check::case::{Case, Skip, skip};
+use slabheap_cli::check::{SUITES, fixture};
 
-// What `slabheap check` runs is tested from the same source.
 #[macro_use]
-#[path = "../../src/check/case.rs"]
-mod case;
-#[path = "../../src/check/fixture.rs"]
-mod fixture;
-#[path = "../../src/check/hip_advice.rs"]
-mod hip_advice;
-#[path = "../../src/check/hip_coherence.rs"]
-mod hip_coherence;
-#[path = "../../src/check/hip_pointers.rs"]
-mod hip_pointers;
-#[path = "../../src/check/hip_pools.rs"]
-mod hip_pools;
-#[path = "../../src/check/hip_range_attributes.rs"]
-mod hip_range_attributes;
-#[path = "../../src/check/hip_total_mem.rs"]
-mod hip_total_mem;
-#[path = "../../src/check/kokkos.rs"]
-mod kokkos;
-#[path = "../../src/check/tensorrt_llm.rs"]
-mod tensorrt_llm;
+extern crate slabheap_cli;
 
 mod arena;
 mod buffers;
@@ -59,14 +41,6 @@ const MODULES: &[(&str, &[Case])] = modules![
     foreign,
     capture,
     pinned_pool,
-    hip_advice,
-    hip_coherence,
-    hip_pointers,
-    hip_pools,
-    hip_range_attributes,
-    hip_total_mem,
-    kokkos,
-    tensorrt_llm,
     machine,
     arena,
     heap_calls,
@@ -78,8 +52,6 @@ const MODULES: &[(&str, &[Case])] = modules![
     heap_traffic
 ];
 
-static KERNELS: Image = include!(concat!(env!("OUT_DIR"), "/slabheap_kernels.rs"));
-
 fn main() -> Result<ExitCode> {
     let seed = std::env::var("SLABHEAP_SEED").map_or(Ok(0), |seed| seed.parse());
     let seed = seed.context("SLABHEAP_SEED is not a number")?;
@@ -89,7 +61,7 @@ fn main() -> Result<ExitCode> {
     };
 
     let mut trials = Vec::new();
-    for (module, cases) in MODULES {
+    for (module, cases) in MODULES.iter().chain(SUITES) {
         for &(name, case) in *cases {
             // Each width is scheduled as the GPUs that have it are.
             for (backend, warp_width, scheduling) in [

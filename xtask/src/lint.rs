@@ -10,6 +10,10 @@ use xshell::{Shell, cmd};
 pub fn check_all(shell: &Shell, device_toolchain: &Toolchain, target_dir: &Path) -> Result<()> {
     let fmt = cmd!(shell, "cargo fmt --all --check");
     let clippy = cmd!(shell, "cargo clippy --workspace --all-targets --keep-going");
+    let bare = cmd!(
+        shell,
+        "cargo clippy --package slabheap --no-default-features"
+    );
     let doc = cmd!(shell, "cargo doc --workspace --no-deps --keep-going");
     let deny = ["--", "--deny", "warnings"];
     // cust's build script insists on a directory of libraries, though nothing is linked here.
@@ -20,6 +24,7 @@ pub fn check_all(shell: &Shell, device_toolchain: &Toolchain, target_dir: &Path)
     let mut checks = vec![
         ("rustfmt".to_owned(), fmt),
         ("clippy".to_owned(), clippy.args(deny)),
+        ("clippy with no features".to_owned(), bare.args(deny)),
         ("clippy with cust and cudarc".to_owned(), interop.args(deny)),
         ("rustdoc".to_owned(), doc.env("RUSTDOCFLAGS", "-Dwarnings")),
     ];

@@ -25,7 +25,18 @@ pub enum Allocator {
     Presized,
 }
 
-/// The options of both programs.
+/// What a program needs of a [`Rig`].
+#[derive(Clone, Copy)]
+pub struct Program {
+    /// The names of its kernels.
+    pub kernels: &'static [&'static str],
+    /// What a heap that cannot grow under a kernel starts with, unless the user has chosen.
+    pub heap_size: usize,
+    /// Whether it can run on [`Allocator::Presized`].
+    pub has_presized: bool,
+}
+
+/// The options of every program.
 #[derive(Args)]
 pub struct Options {
     /// What to run on, and compare with the first
@@ -62,9 +73,17 @@ impl Options {
         }
     }
 
-    /// Loads the kernels on a new heap. One that cannot grow under a kernel starts with `heap_size`,
-    /// unless the user has chosen.
-    pub fn rig(&self, device: &Device, allocator: Allocator, heap_size: usize) -> Result<Rig> {
+    /// Loads the program's kernels on a new heap.
+    pub fn rig(&self, device: &Device, allocator: Allocator, program: Program) -> Result<Rig> {
+        let Program {
+            kernels,
+            heap_size,
+            has_presized,
+        } = program;
+        ensure!(
+            has_presized || !self.allocators.contains(&Allocator::Presized),
+            "only the graph can run on presized arrays"
+        );
         let chosen = self.heap.map(|size| size as usize);
         let (heap, module) = match allocator {
             Allocator::Slabheap => {
@@ -75,15 +94,15 @@ impl Options {
                 if chosen.is_none() && device.backend() == Backend::Hip {
                     heap.reserve(heap_size)?;
                 }
-                let module = heap.load(&KERNELS)?;
+                let module = heap.load(&KERNELS.only(kernels))?;
                 (Some(heap), module)
             }
             Allocator::Cuda => {
                 // It runs out far sooner than the slab heap does.
                 device.set_vendor_heap_size(chosen.unwrap_or(heap_size * 8))?;
-                (None, device.load(&ON_CUDA_MALLOC)?)
+                (None, device.load(&ON_CUDA_MALLOC.only(kernels))?)
             }
-            Allocator::Presized => (None, device.load(&KERNELS)?),
+            Allocator::Presized => (None, device.load(&KERNELS.only(kernels))?),
         };
         Ok(Rig {
             device: device.clone(),
@@ -106,7 +125,8 @@ pub struct Rig {
     pub allocator: Allocator,
     /// The slab heap, if that is the allocator.
     pub heap: Option<Heap>,
-    module: Module,
+    /// The kernels.
+    pub module: Module,
     map: Option<PathBuf>,
 }
 
@@ -121,14 +141,25 @@ impl Rig {
         items: usize,
         arguments: impl slabheap::Args<P>,
     ) -> Result<()> {
-        let most = u64::from(self.device.multiprocessors()) * 8192;
-        let grid = Grid::covering((items as u64).clamp(1, most), 256);
+        let (kernel, grid) = (self.module.kernel(kernel)?, self.grid(items));
         // SAFETY: the caller's contract.
-        Ok(unsafe {
-            self.module
-                .kernel(kernel)?
-                .launch(&self.stream, grid, arguments)
-        }?)
+        Ok(unsafe { kernel.launch(&self.stream, grid, arguments) }?)
+    }
+
+    /// The same for a safe kernel.
+    pub fn run<P: slabheap::Params>(
+        &self,
+        kernel: Signature<P>,
+        items: usize,
+        arguments: impl slabheap::SafeArgs<P>,
+    ) -> Result<()> {
+        let kernel = self.module.kernel(kernel)?;
+        Ok(self.stream.launch(&kernel, self.grid(items), arguments)?)
+    }
+
+    fn grid(&self, items: usize) -> Grid {
+        let most = u64::from(self.device.multiprocessors()) * 8192;
+        Grid::covering((items as u64).clamp(1, most), 256)
     }
 
     /// Shows the slab heap as it is now, if the user has asked for that.

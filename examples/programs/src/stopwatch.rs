@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use comfy_table::{CellAlignment, Table, presets};
 use slabheap::{Device, Event, Stream};
 
-use crate::{Options, Rig};
+use crate::{Options, Program, Rig};
 
 /// Adds up the device's time for each phase of a run.
 pub struct Stopwatch<'a> {
@@ -53,14 +53,14 @@ impl<'a> Stopwatch<'a> {
 pub fn compare(
     options: &Options,
     device: &Device,
-    heap_size: usize,
+    program: Program,
     mut run: impl FnMut(&Rig, &mut Stopwatch, bool) -> Result<()>,
 ) -> Result<Table> {
     let mut table = Table::new();
     table.load_style(presets::ASCII_MARKDOWN);
     let mut first_total = None;
     for &allocator in &options.allocators {
-        let rig = options.rig(device, allocator, heap_size)?;
+        let rig = options.rig(device, allocator, program)?;
         let mut rounds = Vec::new();
         for round in 1..=options.rounds {
             let mut watch = Stopwatch::new(&rig)?;

@@ -1,4 +1,4 @@
-//! Runs both programs as a user does: on a GPU if there is one, and else on the CPU back end.
+//! Runs the programs as a user does: on a GPU if there is one, and else on the CPU back end.
 
 use std::io::Write;
 use std::process::Command;
@@ -9,6 +9,8 @@ use flate2::write::GzEncoder;
 type Program = (&'static str, &'static str);
 
 const GRAPH: Program = ("CARGO_BIN_EXE_graph", env!("CARGO_BIN_EXE_graph"));
+const NBODY: Program = ("CARGO_BIN_EXE_nbody", env!("CARGO_BIN_EXE_nbody"));
+const SPARSE: Program = ("CARGO_BIN_EXE_sparse", env!("CARGO_BIN_EXE_sparse"));
 const WORDS: Program = ("CARGO_BIN_EXE_words", env!("CARGO_BIN_EXE_words"));
 
 fn command((variable, built): Program) -> Command {
@@ -300,4 +302,28 @@ fn a_generated_text_matches_the_cpu_and_can_be_mapped() {
     assert_has(&output, &["30000 words", "Live blocks", "match the CPU's"]);
     let map = std::fs::read_to_string(dir.path().join("heap.svg")).unwrap();
     assert_has(&map, &["<svg", "The strings of a text"]);
+}
+
+#[test]
+fn a_step_of_bodies_matches_the_direct_sums() {
+    for (arguments, bodies) in [
+        ("--generate 1", "1 bodies"),
+        ("--generate 1500", "1500 bodies"),
+        ("--generate 700 --stack array --seed 5", "700 bodies"),
+        ("--generate 300 --angle 0", "within 0.00%"),
+    ] {
+        let output = run(NBODY, &format!("{arguments} --rounds 1")).unwrap();
+        assert_has(&output, &[bodies, "of the CPU's direct sums"]);
+    }
+    assert_has(&run(NBODY, "--angle NaN").unwrap_err(), &["must be 0 to 1"]);
+}
+
+#[test]
+fn a_sparse_product_matches_the_cpu() {
+    for rows in [1, 20, 3000] {
+        let output = run(SPARSE, &format!("--generate {rows} --rounds 2")).unwrap();
+        assert_has(&output, &[&format!("{rows} rows"), "matches the CPU's"]);
+    }
+    let error = run(SPARSE, "--generate 3000 --heap 512KiB").unwrap_err();
+    assert_has(&error, &["out of memory"]);
 }

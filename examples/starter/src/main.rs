@@ -19,8 +19,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let starts = device.buffer_from(Space::Device, &Vec::from_iter(1..=COUNT))?;
     let mut lengths = device.buffer(Space::Device, starts.len())?;
     let (stream, grid) = (device.stream()?, Grid::covering(COUNT, 256));
-    // SAFETY: the buffers have the same length.
-    unsafe { measure.launch(&stream, grid, (&starts, &mut lengths)) }?;
+    stream.launch(&measure, grid, (&starts, &mut lengths))?;
     // A panic in the kernel would come back here, as an error.
     stream.synchronize()?;
 

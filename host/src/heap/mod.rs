@@ -3,11 +3,13 @@
 mod check;
 mod grower;
 mod growing;
+#[cfg(feature = "map")]
 mod map;
 mod modules;
 mod segments;
 mod snapshot;
 mod stats;
+#[cfg(feature = "table")]
 mod table;
 mod tenancy;
 mod trim;
@@ -17,7 +19,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use slabheap_device::layout::{Capacity, MAX_HEAP, MIN_HEAP, Placement};
+use slabheap_device::layout::{MAX_HEAP, MIN_HEAP, Placement};
 pub(crate) use snapshot::Snapshot;
 pub use stats::{Block, ClassStats, Obstacle, Stats};
 
@@ -218,30 +220,6 @@ impl Heap {
     /// [`forget_bad_frees`](Self::forget_bad_frees) or a reset.
     pub fn stats(&self) -> Result<Stats> {
         self.inspect(|snapshot| Ok(Stats::of(snapshot, &snapshot.tenants()?)))
-    }
-
-    /// Draws the heap as an SVG document headed by `title`: slabs coloured by class and shaded by
-    /// how full they are, among large blocks and free pages. Reports bad frees as
-    /// [`stats`](Self::stats) does.
-    ///
-    /// ```no_run
-    /// # fn run(heap: &slabheap::Heap) -> Result<(), Box<dyn std::error::Error>> {
-    /// std::fs::write("heap.svg", heap.map("After the first batch")?)?;
-    /// # Ok(()) }
-    /// ```
-    pub fn map(&self, title: &str) -> Result<String> {
-        let (stats, extent, tenants) = self.inspect(|snapshot| {
-            let tenants = snapshot.tenants()?;
-            let extent = Capacity::of(&snapshot.runs).extent();
-            Ok((Stats::of(snapshot, &tenants), extent, tenants))
-        })?;
-        Ok(map::draw(
-            title,
-            &self.placement.layout,
-            extent,
-            &tenants,
-            &stats,
-        ))
     }
 
     /// Every live block, in order of address. Reports bad frees as [`stats`](Self::stats) does.

@@ -9,7 +9,7 @@ use crate::{Backend, Error, Heap, Result};
 
 /// A heap's totals. Sizes are what blocks can hold, which is at least what was asked for.
 ///
-/// They print with `{}` as a table, a row for each block size.
+/// With the `table` feature they print with `{}`, a row for each block size.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {

@@ -1,6 +1,6 @@
 //! The hand-over workload: checks that blocks pass cleanly between multiprocessors.
 
-mod trial;
+pub mod trial;
 
 use std::time::{Duration, Instant};
 

@@ -1,9 +1,11 @@
-//! The kernels of the dynamic graph and the word count. Any grid covers their work.
+//! The kernels of the example programs. Any grid covers their work.
 #![no_std]
 
 extern crate alloc;
 
 pub mod graph;
+pub mod nbody;
+pub mod sparse;
 pub mod words;
 
 use core::hash::{BuildHasher, Hash};

@@ -13,6 +13,9 @@ use slabheap_device::{RawVec, kernel, thread};
 
 use crate::{count_up, home};
 
+/// Those of this program.
+pub const KERNELS: &[&str] = &[split_words.name(), count_words.name(), drain.name()];
+
 /// A thread splits off the words that start in this many bytes of the text.
 pub const SPAN: usize = 64;
 

@@ -1,12 +1,8 @@
 //! The code that runs on the GPU.
 #![no_std]
 
-extern crate alloc;
-
-use alloc::vec;
-use alloc::vec::Vec;
-
-use slabheap_device::{kernel, kernel_test, println, thread};
+use slabheap_device::prelude::*;
+use slabheap_device::println;
 
 /// The Collatz sequence from `start` down to 1. Nobody knows its length beforehand.
 pub fn collatz(start: u64) -> Vec<u64> {
@@ -23,19 +19,15 @@ pub fn collatz(start: u64) -> Vec<u64> {
 }
 
 /// Writes the length of the sequence from each of `starts`.
-///
-/// # Safety
-/// `lengths` has as many elements as `starts`.
 #[kernel]
-pub unsafe fn measure(starts: &[u64], lengths: *mut u32) {
-    let i = thread::index() as usize;
-    if let Some(&start) = starts.get(i) {
-        let sequence = collatz(start);
-        if start == 6 {
+pub fn measure(starts: &[u64], lengths: Out<u32>) {
+    // Each thread gets its own elements of an output.
+    for (i, length) in lengths {
+        let sequence = collatz(starts[i]);
+        if starts[i] == 6 {
             println!("thread {i} found {sequence:?}");
         }
-        // SAFETY: the element exists, and is this thread's alone.
-        unsafe { *lengths.add(i) = sequence.len() as u32 };
+        *length = sequence.len() as u32;
     }
 }
 

@@ -14,7 +14,7 @@ const TYPE_UNREGISTERED: c_uint = 0;
 impl Gpu {
     /// Has the driver compile the image's PTX.
     pub(super) fn load_ptx(&self, image: &Image) -> Result<Handle> {
-        let ptx = [image.ptx.ok_or(Error::NoGpuCode)?, "\0"].concat();
+        let ptx = [&image.chosen_ptx().ok_or(Error::NoGpuCode)?, "\0"].concat();
         let mut log = vec![0u8; 16 << 10];
         let mut options = [cuda::JIT_ERROR_LOG_BUFFER, cuda::JIT_ERROR_LOG_BUFFER_SIZE];
         let mut values = [

@@ -170,6 +170,7 @@ mod tests {
     #[test]
     fn a_processor_gets_its_own_code_else_its_familys_else_advice() {
         let image = Image {
+            selection: crate::image::Selection::All,
             ptx: None,
             amdgcn: &[("gfx11-generic", b"family"), ("gfx1100", b"own")],
             cpu: &[],

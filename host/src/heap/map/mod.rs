@@ -8,7 +8,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use slabheap_device::layout::Layout;
+use slabheap_device::layout::{Capacity, Layout};
 use svg::node::element::path::Data;
 use svg::node::element::{Group, Path, Title};
 use svg::{Document, Node};
@@ -18,6 +18,7 @@ use self::plan::{Content, Fullness, MAX_COLUMNS, Plan};
 use super::Stats;
 use super::snapshot::Tenant;
 use super::table::human;
+use crate::{Heap, Result};
 
 /// Where the lines of cells start, and how long they are, in pixels.
 const LEFT: u32 = 92;
@@ -29,13 +30,33 @@ const GAP: u32 = 1;
 /// An offset is written beside one line in so many, and after each fold.
 const LINES_PER_OFFSET: u32 = 4;
 
-pub(super) fn draw(
-    title: &str,
-    layout: &Layout,
-    pages: u32,
-    tenants: &[Tenant],
-    stats: &Stats,
-) -> String {
+impl Heap {
+    /// Draws the heap as an SVG document headed by `title`: slabs coloured by class and shaded by
+    /// how full they are, among large blocks and free pages. Reports bad frees as
+    /// [`stats`](Self::stats) does.
+    ///
+    /// ```no_run
+    /// # fn run(heap: &slabheap::Heap) -> Result<(), Box<dyn std::error::Error>> {
+    /// std::fs::write("heap.svg", heap.map("After the first batch")?)?;
+    /// # Ok(()) }
+    /// ```
+    pub fn map(&self, title: &str) -> Result<String> {
+        let (stats, extent, tenants) = self.inspect(|snapshot| {
+            let tenants = snapshot.tenants()?;
+            let extent = Capacity::of(&snapshot.runs).extent();
+            Ok((Stats::of(snapshot, &tenants), extent, tenants))
+        })?;
+        Ok(draw(
+            title,
+            &self.placement.layout,
+            extent,
+            &tenants,
+            &stats,
+        ))
+    }
+}
+
+fn draw(title: &str, layout: &Layout, pages: u32, tenants: &[Tenant], stats: &Stats) -> String {
     let plan = Plan::new(layout, pages, tenants);
     let palette = Palette::of(&plan);
     let legend_top = line_top(&plan, plan.lines.len()) + 18;

@@ -89,7 +89,7 @@ pub fn decode(syntax: &Syntax) -> Option<Action> {
                 join(wave.scalar(b) as u32, wave.scalar(c) as u32),
             );
             wave.set_lanes(to, |_, lane| {
-                values[(lane / 16 * 16) ^ 16 | (choices >> (lane % 16 * 4)) as usize % 16]
+                values[((lane / 16) ^ 1) * 16 + (choices >> (lane % 16 * 4)) as usize % 16]
             });
         }),
         "v_cvt_u32_u16" => lanewise("and_b32", [to, a, Place::Constant(0xFFFF).into(), c]),

@@ -1,7 +1,9 @@
 //! Safe launches: what they give, and what they refuse.
 
 use slabheap::{Error, Grid, Result, SharedLen, Space};
-use slabheap_test_kernels::safe::{histogram, impostor, remember, trespass, visit, widen};
+use slabheap_test_kernels::safe::{
+    histogram, impostor, remember, sum_next, trespass, visit, widen,
+};
 use slabheap_test_kernels::services;
 
 use crate::{on_each_device, run, run_safely};
@@ -154,6 +156,22 @@ fn a_launch_that_cannot_be_right_is_refused() {
         assert_refused(count(4, Space::Pinned, 1), "argument 5 is for atomics");
         assert_refused(count(4, Space::Device, 0), "parameter 5 is a reference");
         count(4, Space::Device, 1)
+    });
+}
+
+#[test]
+fn a_module_has_only_the_kernels_that_were_chosen() {
+    on_each_device(|device, image| {
+        let heap = device.heap(1 << 20)?;
+        let module = heap.load(&image.only(const { &[sum_next.name()] }))?;
+        let (vecs, mut sum) = (
+            module.vec_buffer_from(&[0, 2], &[3, 4])?,
+            device.buffer(Space::Device, 1)?,
+        );
+        run_safely(&module, sum_next, Grid::new(1, 1), (&vecs, &mut sum))?;
+        assert_eq!(sum.to_vec()?, [7]);
+        assert!(matches!(module.kernel(visit), Err(Error::LeftOut("visit"))));
+        Ok(())
     });
 }
 

@@ -19,6 +19,20 @@ use slabheap_device::{RawVec, thread};
 
 use crate::count_up;
 
+/// Those of this program.
+pub const KERNELS: &[&str] = &[
+    insert::count_insertions.name(),
+    insert::grow.name(),
+    insert::append.name(),
+    remove::doom.name(),
+    remove::strike.name(),
+    remove::tidy.name(),
+    walk::reach_source.name(),
+    walk::reach_level.name(),
+    walk::list_edges.name(),
+    walk::clear.name(),
+];
+
 /// An edge between two of the vertices, which are numbered from 0.
 #[derive(Clone, Copy, Debug, Hash, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
 #[repr(C, align(8))]

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{ArgGroup, Parser, value_parser};
-use programs::{Allocator, Options, compare, outln, output};
+use programs::{Allocator, Options, Program, compare, outln, output};
 use slabheap::{Device, Space};
 
 use edges::EdgeList;
@@ -90,16 +90,20 @@ fn run() -> Result<()> {
         "{vertices} vertices and {edges} edges, on {}",
         device.name()
     )?;
-    // Twice the peak, at which a list is half empty and each vertex has one.
-    let heap_size = (16 << 20) + 2 * (8 * edges + 16 * vertices);
+    let program = Program {
+        kernels: programs_kernels::graph::KERNELS,
+        // Twice the peak, at which a list is half empty and each vertex has one.
+        heap_size: (16 << 20) + 2 * (8 * edges + 16 * vertices),
+        has_presized: true,
+    };
     let table = match arguments.age {
         Some(batches) => {
             let rig = arguments
                 .options
-                .rig(&device, Allocator::Slabheap, heap_size)?;
+                .rig(&device, Allocator::Slabheap, program)?;
             ageing::run(&rig, &input, source, batches.div_ceil(ageing::LAP))?
         }
-        None => build_and_search(&arguments, &device, &input, source, heap_size)?,
+        None => build_and_search(&arguments, &device, &input, source, program)?,
     };
     outln!("The edges and distances match the CPU's.\n\n{table}")?;
     Ok(())
@@ -117,7 +121,7 @@ fn build_and_search(
     device: &Device,
     input: &EdgeList,
     source: u32,
-    heap_size: usize,
+    program: Program,
 ) -> Result<comfy_table::Table> {
     let len = input.edges.len();
     // Even lengths keep an edge with its reverse.
@@ -140,7 +144,7 @@ fn build_and_search(
     compare(
         &arguments.options,
         device,
-        heap_size,
+        program,
         |rig, watch, is_last| {
             // SAFETY: the batches are parts of the input.
             let mut graph = unsafe { Graph::new(rig, input, batch_len) }?;

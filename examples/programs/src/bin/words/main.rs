@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::{ArgGroup, Parser};
-use programs::{Allocator, Options, compare, outln, output, text};
+use programs::{Options, Program, compare, outln, output, text};
 use slabheap::Space;
 use unicode_normalization::UnicodeNormalization;
 
@@ -50,10 +50,6 @@ fn run() -> Result<()> {
         top,
         options,
     } = Arguments::parse();
-    ensure!(
-        !options.allocators.contains(&Allocator::Presized),
-        "only the graph can run on presized arrays"
-    );
     let text = match file {
         // An accent may be stored with its letter or after it.
         Some(file) => text::read(&file)?.nfc().map(as_typed).collect(),
@@ -72,7 +68,11 @@ fn run() -> Result<()> {
     let table = compare(
         &options,
         &device,
-        counter::heap_size(text.len()),
+        Program {
+            kernels: programs_kernels::words::KERNELS,
+            heap_size: counter::heap_size(text.len()),
+            has_presized: false,
+        },
         |rig, watch, is_last| {
             // SAFETY: the buffer holds a `String`.
             let counts = unsafe { counter::count(rig, watch, &on_device, is_last) }?;

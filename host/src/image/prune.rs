@@ -1,12 +1,13 @@
 //! Cutting PTX down to some of its kernels.
 //!
 //! The driver compiles each kernel that can panic together with every function in the module whose
-//! address is taken, which includes all formatting code. So a module of many tests, each with its
-//! own `assert_eq!`, would take time quadratic in their number.
+//! address is taken, which includes all formatting code. So leaving a kernel out also makes the
+//! others quicker to compile.
 
 use std::collections::{HashMap, HashSet};
 
-use slabheap_device::descriptor::DESCRIPTOR_PREFIX;
+use bytemuck::Zeroable;
+use slabheap_device::descriptor::{DESCRIPTOR_PREFIX, Head, UPKEEP_PREFIX};
 
 /// How the lines start that declare or define a function or a variable.
 const ITEM_STARTS: [&str; 7] = [
@@ -23,6 +24,15 @@ pub fn keep_kernels(ptx: &str, wanted: impl Fn(&str) -> bool) -> String {
         }
     }
     let (header, items) = (&items[0], &items[1..]);
+
+    let needs_upkeep = items.iter().any(|item| {
+        let kernel = name(item).strip_prefix(DESCRIPTOR_PREFIX);
+        kernel.is_some_and(&wanted) && head(item).takes_vecs != 0
+    });
+    let wanted = |kernel: &str| match kernel.starts_with(UPKEEP_PREFIX) {
+        true => needs_upkeep,
+        false => wanted(kernel),
+    };
 
     // A function may have a declaration and a definition.
     let mut by_name: HashMap<_, Vec<_>> = HashMap::new();
@@ -47,6 +57,16 @@ pub fn keep_kernels(ptx: &str, wanted: impl Fn(&str) -> bool) -> String {
         .chain(kept)
         .map(String::as_str)
         .collect()
+}
+
+/// The start of a descriptor, whose initializer lists its bytes up to the last that is not 0.
+fn head(descriptor: &str) -> Head {
+    let (mut head, list) = (Head::zeroed(), descriptor.split(['{', '}']).nth(1));
+    let bytes = list.into_iter().flat_map(|list| list.split(','));
+    for (byte, text) in bytemuck::bytes_of_mut(&mut head).iter_mut().zip(bytes) {
+        *byte = text.trim().parse().unwrap_or_default();
+    }
+    head
 }
 
 /// The words that are neither directives, registers, numbers nor comments.
@@ -80,5 +100,17 @@ mod tests {
             super::keep_kernels(&ptx, |name| name == "mine"),
             kept.concat()
         );
+    }
+
+    #[test]
+    fn the_hosts_own_kernels_stay_with_one_that_takes_vectors() {
+        let ptx = ".version 7.0
+.visible .global .align 4 .b8 slabheap_descriptor_plain[20] = {9};
+.visible .global .align 4 .b8 slabheap_descriptor_rows[40] = {9, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0, 1};
+.visible .entry plain()\n{\n}
+.visible .entry rows()\n{\n}
+.visible .entry slabheap_vecs_free()\n{\n}\n";
+        let has_them = |wanted| super::keep_kernels(ptx, |it| it == wanted).contains("vecs_free");
+        assert!(has_them("rows") && !has_them("plain"));
     }
 }
