@@ -152,11 +152,11 @@ impl Instance<'_> {
         let (symbol, features) = (&self.symbol, features::enabled());
         let (layouts, safe_id) = (self.layouts(), self.safe_id());
         quote! {{
-            let interface = &const {
+            let __slabheap_interface = &const {
                 ::slabheap_device::Interface { features: #features, parameters: &const #layouts, safe_id: #safe_id }
             };
             // SAFETY: both were read from the function.
-            unsafe { ::slabheap_device::Signature::new(#symbol).described(#references, interface) }
+            unsafe { ::slabheap_device::Signature::new(#symbol).described(#references, __slabheap_interface) }
         }}
     }
 
@@ -186,7 +186,7 @@ impl Instance<'_> {
             #[inline(always)]
             #[allow(unused_unsafe, unused_variables, clippy::missing_transmute_annotations, clippy::useless_transmute)]
             unsafe fn __slabheap_call(#(#arguments: #carriers),*) {
-                let scope = <::slabheap_device::parameter::Scope as ::core::default::Default>::default();
+                let __slabheap_scope = <::slabheap_device::parameter::Scope as ::core::default::Default>::default();
                 // SAFETY: a carrier has its argument's bytes, and whoever launches the kernel keeps
                 // its contract.
                 unsafe { #body(#({ let value: #types = ::core::mem::transmute(#arguments); #conversions }),*) }

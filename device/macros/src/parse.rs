@@ -25,7 +25,7 @@ pub struct Kernel {
 pub struct Parameter {
     pub passed_as: Type,
     /// Turns a variable named `value` of that type into what the function takes. It may borrow
-    /// `scope`.
+    /// `__slabheap_scope`.
     pub conversion: TokenStream,
     /// Whether the function takes it as `&T`.
     pub is_reference: bool,
@@ -139,7 +139,7 @@ fn parameter(parameter: &FnArg) -> Result<Parameter> {
             let parameter = quote!(<#path as ::slabheap_device::parameter::Parameter>);
             (
                 parse_quote!(#parameter::Passed),
-                quote!(#parameter::receive(value, &scope)),
+                quote!(#parameter::receive(value, &__slabheap_scope)),
             )
         }
         other => (other.clone(), quote!(value)),

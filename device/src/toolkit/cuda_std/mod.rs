@@ -16,6 +16,7 @@
 pub mod thread;
 pub mod warp;
 
+pub use crate::math::Float as GpuFloat;
 pub use crate::{kernel, print, println, shared_array};
 
 /// What most kernels import. The collections come with the `alloc` feature.

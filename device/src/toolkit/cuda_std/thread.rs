@@ -76,3 +76,15 @@ pub fn sync_threads_or(predicate: u32) -> u32 {
 pub fn nanosleep(_nanoseconds: u32) {
     thread::pause();
 }
+
+/// A fence for the threads of the grid, which [`device_fence`] is too.
+#[inline(always)]
+pub fn grid_fence() {
+    device_fence();
+}
+
+/// A fence that the host and other GPUs see too.
+#[inline(always)]
+pub fn system_fence() {
+    core::sync::atomic::fence(core::sync::atomic::Ordering::SeqCst);
+}
