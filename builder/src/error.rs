@@ -47,6 +47,9 @@ pub enum Error {
     /// `SLABHEAP_TARGETS` holds a word that names no target.
     #[error("unknown target `{0}`: choose among nvptx, amdgpu, cpu and AMD names such as gfx942")]
     UnknownTarget(String),
+    /// `SLABHEAP_PROFILE` holds a word that names no profile.
+    #[error("unknown profile `{0}`: choose release, lines or checked")]
+    UnknownProfile(String),
     /// There is no device toolchain.
     #[error("no device toolchain (Rust {RELEASE} with rust-src): `slabheap setup` installs one")]
     NotSetUp,

@@ -13,6 +13,7 @@ use xshell::Shell;
 
 use crate::bitcode::{self, Externs};
 use crate::messages::Messages;
+use crate::profile::Profile;
 use crate::{Error, Features, Result, Target, Toolchain};
 
 const IMAGE_SOURCE: &str = include_str!("image_root.rs");
@@ -26,12 +27,15 @@ pub struct KernelCrate {
     workspace: Option<PathBuf>,
     /// Whether the image includes the crate's kernel tests.
     with_tests: bool,
+    /// The profile that its manifest asks for in tests.
+    test_profile: Profile,
+    pub profile: Profile,
     pub features: Features,
     pub externs: Externs,
 }
 
 /// Compiles the kernel crate in `dir` with `--cfg slabheap_test`, which adds its kernel tests, and
-/// returns the image. This is for a test program, not a build script. Builds that share `work_dir`
+/// with the checks of tests. Returns the image. This is for a test program, not a build script. Builds that share `work_dir`
 /// share their dependencies.
 pub fn compile_tests(
     dir: &Path,
@@ -39,10 +43,12 @@ pub fn compile_tests(
     target: &Target,
     work_dir: &Path,
 ) -> Result<Vec<u8>> {
+    let plain = KernelCrate::open(dir)?;
     let kernels = KernelCrate {
         with_tests: true,
+        profile: plain.test_profile,
         features: features.clone(),
-        ..KernelCrate::open(dir)?
+        ..plain
     };
     compile_one(&kernels, target, work_dir)
 }
@@ -54,7 +60,7 @@ pub fn compile_image(dir: &Path, target: &Target, work_dir: &Path) -> Result<Vec
 
 fn compile_one(kernels: &KernelCrate, target: &Target, work_dir: &Path) -> Result<Vec<u8>> {
     let toolchain = match target {
-        Target::Cpu => Toolchain::host()?,
+        Target::Cpu => kernels.cpu_toolchain()?,
         _ => Toolchain::find()?.ok_or(Error::NotSetUp)?,
     };
     let mut compiled = kernels.compile(&toolchain, slice::from_ref(target), work_dir)?;
@@ -88,15 +94,32 @@ impl KernelCrate {
         let name = name
             .ok_or_else(|| bad_manifest(&dir, "no package name"))?
             .into();
+        let mut keys = ["package", "metadata", "slabheap", "test-profile"].into_iter();
+        let first = keys.next().and_then(|key| manifest.get(key));
+        let test_profile = match first.and_then(|table| keys.try_fold(table, |it, key| it.get(key)))
+        {
+            Some(name) => Profile::named(name.as_str().unwrap_or(name.type_str()))?,
+            None => Profile::Checked,
+        };
         let workspace = nearest_with("Cargo.lock", &here).map(Path::to_owned);
         Ok(Self {
             dir,
             name,
             workspace,
             with_tests: false,
+            test_profile,
+            profile: Profile::Release,
             features: Features::default(),
             externs: Externs::Refused,
         })
+    }
+
+    /// The host's. But the sanitizer is unstable, so it takes the device toolchain if there is one.
+    pub fn cpu_toolchain(&self) -> Result<Toolchain> {
+        match self.profile.is_sanitized(&Target::Cpu) {
+            true => Toolchain::find()?.map_or_else(Toolchain::host, Ok),
+            false => Toolchain::host(),
+        }
     }
 
     /// The package's name.
@@ -128,6 +151,12 @@ impl KernelCrate {
             flags.push("--cfg=slabheap_test".into());
         }
         name += "_image";
+        flags.extend(
+            self.profile
+                .rustflags(target)
+                .iter()
+                .map(|it| it.to_string()),
+        );
         let manifest = self.write_image_package(&shell, &name, &build_dir.join(&name))?;
         let crate_type = match target {
             Target::Cpu => "--crate-type=cdylib",
@@ -135,7 +164,11 @@ impl KernelCrate {
         };
         let build = || {
             let cargo = toolchain.cargo_with(&shell, "rustc", target, flags.clone(), &build_dir)?;
-            let cargo = cargo.args([crate_type, "--manifest-path"]).arg(&manifest);
+            let cargo = self
+                .profile
+                .apply(cargo, target)
+                .args([crate_type, "--manifest-path"])
+                .arg(&manifest);
             Messages::of(cargo, &target.linking_rustflags())
         };
 

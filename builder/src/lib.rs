@@ -24,6 +24,7 @@ mod llvm;
 mod messages;
 mod nvptx;
 mod passes;
+mod profile;
 mod ptxas;
 mod script;
 mod sysroot;

@@ -8,6 +8,7 @@ use xshell::Shell;
 
 use crate::bitcode::Externs;
 use crate::kernel_crate::{KernelCrate, side_by_side};
+use crate::profile::{PROFILE_VARIABLE, Profile};
 use crate::target::TARGETS_VARIABLE;
 use crate::{Error, Features, Result, Target, Toolchain, cache_dir};
 
@@ -65,6 +66,8 @@ fn run(script: impl FnOnce(&Path) -> Result<()>) {
 fn open(dir: &Path) -> Result<KernelCrate> {
     let mut kernels = KernelCrate::open(dir)?;
     kernels.features = Features::asked_of(kernels.name(), &Shell::new()?.current_dir())?;
+    println!("cargo::rerun-if-env-changed={PROFILE_VARIABLE}");
+    kernels.profile = Profile::from_env()?;
     Ok(kernels)
 }
 
@@ -102,7 +105,7 @@ fn build(
         true => device_toolchain()?,
         false => None,
     };
-    let host = Toolchain::host()?;
+    let host = kernels.cpu_toolchain()?;
     let builds: Vec<_> = targets
         .chunk_by(|a, b| a.build_name() == b.build_name())
         .filter_map(|targets| match targets {

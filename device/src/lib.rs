@@ -6,7 +6,7 @@
 //! use slabheap_device::prelude::*;
 //!
 //! #[kernel]
-//! pub fn square(numbers: &[f32], squares: Out<f32>) {
+//! pub fn square_all(numbers: &[f32], squares: Out<f32>) {
 //!     for (i, square) in squares {
 //!         *square = numbers[i] * numbers[i];
 //!     }
@@ -31,6 +31,7 @@
         link_llvm_intrinsics
     )
 )]
+#![cfg_attr(slabheap_sanitizer, feature(link_llvm_intrinsics, sanitize))]
 #![allow(internal_features)]
 
 #[cfg(feature = "alloc")]
@@ -56,7 +57,7 @@ use allocator::{bits, bulk, global};
 pub use allocator::{bits::below, checked, layout};
 pub use arch::Dim3;
 #[doc(hidden)]
-pub use arch::{Operation, machine};
+pub use arch::{Operation, machine, sanitizer};
 pub use parameter::{OnceBox, Out, OutBoxes, OutChunks, OutVecs, Shared, StoredVec};
 pub use runtime::signature::{Instance, Signature, Span};
 #[doc(hidden)]

@@ -236,7 +236,7 @@ impl Stream {
     /// use slabheap_device::{Out, kernel};
     ///
     /// #[kernel]
-    /// fn square(numbers: &[u32], squares: Out<u32>) {
+    /// fn square_all(numbers: &[u32], squares: Out<u32>) {
     ///     for (i, square) in squares {
     ///         *square = numbers[i] * numbers[i];
     ///     }
@@ -245,7 +245,7 @@ impl Stream {
     /// # fn run(module: &Module, stream: &Stream) -> slabheap::Result<()> {
     /// let numbers = module.device().buffer_from(Space::Device, &[1, 2, 3])?;
     /// let mut squares = module.device().buffer(Space::Device, 3)?;
-    /// stream.launch(&module.kernel(square)?, Grid::covering(3, 256), (&numbers, &mut squares))?;
+    /// stream.launch(&module.kernel(square_all)?, Grid::covering(3, 256), (&numbers, &mut squares))?;
     /// assert_eq!(squares.to_vec()?, [1, 4, 9]);
     /// # Ok(()) }
     /// ```

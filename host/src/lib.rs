@@ -57,7 +57,7 @@ pub use module::Module;
 pub use properties::{Backend, Capabilities, MemoryInfo, Properties};
 pub use report::{Cause, Failure, Misuse, Site};
 pub use safe_args::{ChunksMut, SafeArg, SafeArgs, SharedLen};
-pub use simulator::{Fault, Scheduling, Simulation, WarpWidth};
+pub use simulator::{Access, Fault, Memory, Scheduling, Simulation, WarpWidth};
 pub use slabheap_device::checked::MisuseKind;
 pub use slabheap_device::parameter::{BoxSpan, ChunkSpan, OutSpan, SharedSpan, VecSpan};
 pub use slabheap_device::{Dim3, Instance, RawVec, Signature, Span};

@@ -96,6 +96,13 @@ impl Queue {
         ticket.0 <= self.done.load(Acquire)
     }
 
+    /// Whether its work may not have ended, as far as the driver knows without asking the device.
+    #[inline]
+    pub fn may_be_running(&self) -> bool {
+        // SAFETY: the stream lives as long as `self`.
+        unsafe { self.driver.may_be_running(self.handle) }
+    }
+
     /// Whether the driver says that all work is done.
     pub fn is_idle(&self) -> Result<bool> {
         // SAFETY: the stream lives as long as `self`.

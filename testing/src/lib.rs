@@ -20,14 +20,16 @@
 //! | `SLABHEAP_TEST_IMAGES` | A directory that `slabheap-test-images` wrote, to use in place of compiling |
 
 mod images;
+mod unit;
 
 use std::env;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 pub use images::{Kernels, compile, compile_with, image, image_of};
-use slabheap::{Backend, Device, Dim3, Error, Grid, Signature, Simulation};
+use slabheap::{Backend, Device, Simulation};
 #[doc(hidden)]
 pub use slabheap_device::enabled_features;
+pub use unit::Test;
 
 /// The device that tests run on, opened anew so that its failures are this test's alone.
 ///
@@ -53,10 +55,27 @@ fn open() -> Result<Device> {
         return Ok(Device::open(backend, 0)?);
     }
     let seed = env::var("SLABHEAP_SEED").map_or(Ok(0), |seed| seed.parse());
-    Ok(Device::simulated(Simulation {
-        seed: seed.context("SLABHEAP_SEED is not a number")?,
+    Ok(simulated(seed.context("SLABHEAP_SEED is not a number")?))
+}
+
+fn simulated(seed: u64) -> Device {
+    Device::simulated(Simulation {
+        seed,
         ..Simulation::default()
-    }))
+    })
+}
+
+/// A [`device`] for each of `count` seeds, from `SLABHEAP_SEED` up. A GPU has no seeds, and comes
+/// once. There is always a first.
+///
+/// # Panics
+/// As [`device`].
+#[track_caller]
+pub fn devices(count: u64) -> impl Iterator<Item = Device> {
+    let first = device();
+    let seeds =
+        (first.seed().into_iter()).flat_map(move |it| (1..count).map(move |n| it.wrapping_add(n)));
+    std::iter::once(first).chain(seeds.map(simulated))
 }
 
 #[track_caller]
@@ -64,76 +83,5 @@ fn or_fail<T>(result: Result<T>) -> T {
     match result {
         Ok(value) => value,
         Err(error) => panic!("{error:#}"),
-    }
-}
-
-/// One kernel test. `#[kernel_test]` makes and runs it, and its options are these methods.
-#[derive(Clone, Copy, Debug)]
-#[must_use]
-pub struct Test {
-    kernels: Kernels,
-    kernel: &'static str,
-    grid: Grid,
-    heap: usize,
-}
-
-impl Test {
-    #[doc(hidden)]
-    pub fn new(kernels: Kernels, kernel: &'static str) -> Self {
-        Self {
-            kernels,
-            kernel,
-            grid: Grid::new(1, 1),
-            heap: 16 << 20,
-        }
-    }
-
-    /// Sets the blocks of the grid.
-    pub fn blocks(mut self, blocks: impl Into<Dim3>) -> Self {
-        self.grid.blocks = blocks.into();
-        self
-    }
-
-    /// Sets the threads of a block.
-    pub fn threads(mut self, threads: impl Into<Dim3>) -> Self {
-        self.grid.threads = threads.into();
-        self
-    }
-
-    /// Sets the heap's size in bytes.
-    pub fn heap(self, heap: usize) -> Self {
-        Self { heap, ..self }
-    }
-
-    /// Runs the kernel, and panics if it fails, misuses a block or leaks one.
-    ///
-    /// # Safety
-    /// The crate's kernel of this name takes nothing, and is safe to launch on any grid.
-    #[doc(hidden)]
-    #[track_caller]
-    pub unsafe fn run(self) {
-        let device = device();
-        let image = image_of(self.kernels, &device, &[self.kernel]);
-        let run = || {
-            let heap = device.checked_heap(self.heap)?;
-            let kernel = heap
-                .load(&image)?
-                .kernel(Signature::<()>::new(self.kernel))?;
-            let stream = device.default_stream();
-            // SAFETY: the caller's contract.
-            unsafe { kernel.launch(&stream, self.grid, ()) }?;
-            stream.synchronize()?;
-            heap.check_empty()
-        };
-        or_fail(run().map_err(|error| match (error, device.seed()) {
-            (Error::NoSuchKernel(_), _) => anyhow!(
-                "the test is not in the device code: take it out of `#[cfg(test)]`, and keep it in \
-                 the crate's library"
-            ),
-            (error, Some(seed)) => {
-                anyhow!("{error}\nto replay: SLABHEAP_BACKEND=cpu SLABHEAP_SEED={seed}")
-            }
-            (error, None) => anyhow!("on {device:?}: {error}"),
-        }));
     }
 }

@@ -154,6 +154,12 @@ functions! {
     GetAtomicRMWBinOp(Ref) -> c_int;
     GetAtomicSyncScopeID(Ref) -> c_uint;
 
+    GetSubprogram(Ref) -> Ref;
+    DISubprogramGetLine(Ref) -> c_uint;
+    DIBuilderCreateDebugLocation(Ref, c_uint, c_uint, Ref, Ref) -> Ref;
+    GetCurrentDebugLocation2(Ref) -> Ref;
+    SetCurrentDebugLocation2(Ref, Ref);
+
     CreateBuilderInContext(Ref) -> Ref;
     DisposeBuilder(Ref);
     PositionBuilderBefore(Ref, Ref);

@@ -1,5 +1,7 @@
 //! Basic blocks, and making new instructions.
 
+use std::ptr::null_mut;
+
 use super::api::{Ref, llvm};
 use super::{Value, list};
 
@@ -16,12 +18,29 @@ fn with_builder(context: Ref, build: impl FnOnce(Ref) -> Ref) -> Value {
 }
 
 impl Value {
+    /// Gives `builder` this function's first line if it has none. With line tables, a call needs one.
+    fn locate(self, builder: Ref) {
+        let scope = llvm!(GetSubprogram(self.0));
+        if !scope.is_null() && llvm!(GetCurrentDebugLocation2(builder)).is_null() {
+            let (context, line) = (self.context(), llvm!(DISubprogramGetLine(scope)));
+            let place = llvm!(DIBuilderCreateDebugLocation(
+                context,
+                line,
+                0,
+                scope,
+                null_mut()
+            ));
+            llvm!(SetCurrentDebugLocation2(builder, place));
+        }
+    }
+
     /// Puts a call of `function` before this instruction.
     pub fn call_before(self, function: Self, arguments: &[Self]) -> Self {
         with_builder(self.context(), |builder| {
             let (first, count) = (arguments.as_ptr().cast(), arguments.len() as u32);
             let signature = function.content_type().0;
             llvm!(PositionBuilderBefore(builder, self.0));
+            self.block().function().locate(builder);
             llvm!(BuildCall2(
                 builder,
                 signature,

@@ -10,9 +10,12 @@ use crate::parse::refuse;
 pub fn expand(options: TokenStream, function: TokenStream) -> Result<TokenStream> {
     let mut settings = TokenStream::new();
     let parser = syn::meta::parser(|option| {
-        let known = ["blocks", "threads", "heap"];
+        let known = ["blocks", "threads", "heap", "seeds", "sanitize"];
         if !known.iter().any(|name| option.path.is_ident(name)) {
-            return Err(option.error("unknown option: there are `blocks`, `threads` and `heap`"));
+            return Err(option.error(format!(
+                "unknown option: there are `{}`",
+                known.join("`, `")
+            )));
         }
         let (name, value) = (&option.path, option.value()?.parse::<Expr>()?);
         settings.extend(quote!(.#name(#value)));

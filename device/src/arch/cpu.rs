@@ -2,12 +2,12 @@
 
 use core::panic::Location;
 use core::ptr::{self, NonNull};
-use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, Ordering};
+use core::sync::atomic::{AtomicPtr, Ordering};
 
 use super::Dim3;
 use super::Mask;
-use super::machine::{Access, Collective, Machine, Place};
-use super::{Operation, Order, Update};
+pub use super::cpu_atomics::*;
+use super::machine::{Collective, Machine, Place};
 
 pub const CALLS_THE_HOST: bool = true;
 
@@ -19,9 +19,13 @@ pub extern "C" fn slabheap_install(machine: &'static Machine) {
     MACHINE.store(ptr::from_ref(machine).cast_mut(), Ordering::Release);
 }
 
-fn installed() -> Option<&'static Machine> {
-    // SAFETY: only static references are stored.
-    unsafe { MACHINE.load(Ordering::Acquire).as_ref() }
+pub(super) fn installed() -> Option<&'static Machine> {
+    cfg_select! {
+        // The sanitizer would take an atomic for the kernel's own.
+        slabheap_sanitizer => Some(super::sanitizer::machine()),
+        // SAFETY: only static references are stored.
+        _ => unsafe { MACHINE.load(Ordering::Acquire).as_ref() },
+    }
 }
 
 pub(super) fn machine() -> &'static Machine {
@@ -113,90 +117,6 @@ pub fn spin() {
 
 pub fn sleep() {
     spin();
-}
-
-pub unsafe fn load(address: *mut u64, order: Order) -> u64 {
-    // SAFETY: the caller passes a valid word.
-    unsafe { (machine().access)(address, Access::Load, order) }
-}
-
-pub unsafe fn store(address: *mut u64, value: u64, order: Order) {
-    // SAFETY: as for `load`.
-    unsafe { (machine().access)(address, Access::Store(value), order) };
-}
-
-pub unsafe fn fetch_update(address: *mut u64, update: Update, operand: u64, order: Order) -> u64 {
-    // SAFETY: as for `load`.
-    unsafe { (machine().access)(address, Access::Update(update, operand), order) }
-}
-
-pub unsafe fn compare_exchange(address: *mut u64, expected: u64, new: u64, order: Order) -> u64 {
-    // SAFETY: as for `load`.
-    unsafe { (machine().access)(address, Access::CompareExchange(expected, new), order) }
-}
-
-pub unsafe fn load_host(address: *mut u64) -> u64 {
-    // SAFETY: as for `load`.
-    unsafe { load(address, Order::Relaxed) }
-}
-
-pub unsafe fn store_host(address: *mut u64, value: u64) {
-    // SAFETY: as for `load`.
-    unsafe { store(address, value, Order::Relaxed) }
-}
-
-pub fn fence() {
-    (machine().fence)();
-}
-
-/// A word that the target can work on atomically.
-pub trait AtomicWord: Sized {
-    unsafe fn perform(address: *mut Self, what: Operation, with: [Self; 2], order: Order) -> Self;
-}
-
-macro_rules! words {
-    ($($word:ident $signed:ident $float:ident $cell:ident;)*) => {$(
-        impl AtomicWord for $word {
-            /// Also outside a kernel, so that a structure of atomics can be tested by itself.
-            unsafe fn perform(address: *mut Self, what: Operation, with: [Self; 2], _: Order) -> Self {
-                let [operand, expected] = with;
-                let signed = |old: Self, by: fn($signed, $signed) -> $signed| {
-                    by(old.cast_signed(), operand.cast_signed()).cast_unsigned()
-                };
-                let float = |old, by: fn($float, $float) -> $float| {
-                    by($float::from_bits(old), $float::from_bits(operand)).to_bits()
-                };
-                let new = |old: Self| match what {
-                    Operation::Store | Operation::Swap => operand,
-                    Operation::CompareExchange if old == expected => operand,
-                    Operation::Load | Operation::CompareExchange => old,
-                    Operation::Add => old.wrapping_add(operand),
-                    Operation::And => old & operand,
-                    Operation::Or => old | operand,
-                    Operation::Xor => old ^ operand,
-                    Operation::Min => old.min(operand),
-                    Operation::Max => old.max(operand),
-                    Operation::SignedMin => signed(old, Ord::min),
-                    Operation::SignedMax => signed(old, Ord::max),
-                    Operation::FloatAdd => float(old, |a, b| a + b),
-                    Operation::FloatMin => float(old, $float::min),
-                    Operation::FloatMax => float(old, $float::max),
-                };
-                installed().inspect(|machine| (machine.fence)());
-                // SAFETY: the caller passes a valid word.
-                let cell = unsafe { $cell::from_ptr(address) };
-                let changed = |old| Some(new(old)).filter(|&new| new != old);
-                let result = cell.try_update(Ordering::SeqCst, Ordering::SeqCst, changed);
-                installed().filter(|_| result.is_ok()).inspect(|machine| (machine.wrote)());
-                result.unwrap_or_else(|unchanged| unchanged)
-            }
-        }
-    )*};
-}
-
-words! {
-    u32 i32 f32 AtomicU32;
-    u64 i64 f64 AtomicU64;
 }
 
 /// The precompiled `core` names it, but nothing in an image unwinds.

@@ -1,10 +1,13 @@
 //! All that differs between targets. Each target defines the same items.
 
 mod access;
+#[cfg(not(any(target_arch = "nvptx64", target_arch = "amdgpu")))]
+mod cpu_atomics;
 mod dim;
 pub mod machine;
 mod math;
 mod operation;
+pub mod sanitizer;
 
 #[cfg_attr(target_arch = "nvptx64", path = "nvptx.rs")]
 #[cfg_attr(target_arch = "amdgpu", path = "amdgpu.rs")]

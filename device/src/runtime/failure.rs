@@ -8,6 +8,7 @@ use core::fmt::{self, Write};
 use super::{Doorbell, Mailbox, Record, Text, put};
 use crate::arch::{self, Mask};
 use crate::atomic::{Order, Word};
+use crate::sanitizer::Unwatched;
 use crate::{Dim3, Warp, thread};
 
 impl Write for Text {
@@ -43,6 +44,7 @@ fn failures() -> Option<Word> {
 /// what happened.
 #[inline(always)]
 pub(crate) fn fail(describe: impl FnOnce(&mut Record)) -> ! {
+    let _unwatched = Unwatched::begin();
     let Some(failures) = failures() else {
         arch::trap()
     };

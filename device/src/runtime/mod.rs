@@ -16,6 +16,7 @@ pub(crate) use failure::{end_if_failed, end_if_lanes_failed, fail, report_bad_fr
 #[doc(hidden)]
 pub use print::print;
 
+use crate::sanitizer::Unwatched;
 use crate::{Heap, layout};
 
 /// The symbol under which an image exports its [`Binding`].
@@ -154,6 +155,8 @@ impl Text {
 /// Copies what fits of `text` to `room[*at..]`, and moves `at` past all of it.
 #[inline(always)]
 fn put(room: &mut [u8], at: &mut usize, text: &str) {
+    // The host empties the room between launches, which nothing that a sanitizer sees may order.
+    let _unwatched = Unwatched::begin();
     for (to, byte) in room.iter_mut().skip(*at).zip(text.bytes()) {
         *to = byte;
     }

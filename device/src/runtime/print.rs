@@ -5,6 +5,7 @@ use core::fmt::{self, Arguments, Write};
 use super::{Doorbell, Mailbox, OUTPUT_BYTES, put};
 use crate::arch;
 use crate::atomic::{Order, Word};
+use crate::sanitizer::Unwatched;
 
 /// Prints from a kernel, as `std::print!` does on the host.
 ///
@@ -62,6 +63,7 @@ pub fn print(text: Arguments) {
     // SAFETY: the host keeps the mailbox, its text and the doorbell while kernels run. The atomic
     // makes the bytes this call's alone, and the host has initialised them.
     let room = unsafe {
+        let _unwatched = Unwatched::begin();
         let start = Word::at(&raw mut (*mailbox).printed).fetch_add(len as u64, Order::Relaxed);
         if start == 0 {
             (&raw mut (*(binding.doorbell as *mut Doorbell)).printed).write_volatile(1);

@@ -12,7 +12,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use crate::{
-    AddressInfo, Advice, Coherence, Grid, Image, Location, MemoryInfo, Properties, Result,
+    AddressInfo, Advice, Coherence, Fault, Grid, Image, Location, MemoryInfo, Properties, Result,
 };
 
 /// A driver's name for a context, stream, event, graph, module, kernel, pool or piece of memory.
@@ -50,6 +50,10 @@ pub(crate) trait Execution {
     fn seed(&self) -> Option<u64> {
         None
     }
+    /// What the simulator has found in a kernel that went on after its launch had returned.
+    fn take_fault(&self) -> Option<Fault> {
+        None
+    }
     /// Lets this thread wait for streams and free things during another library's capture. Every
     /// `drop` that calls the driver holds the result meanwhile.
     fn relax_capture(&self) -> gpu::RelaxedCapture {
@@ -59,6 +63,10 @@ pub(crate) trait Execution {
     fn create_stream(&self) -> Result<Handle>;
     unsafe fn synchronize_stream(&self, stream: Handle) -> Result<()>;
     unsafe fn stream_is_idle(&self, stream: Handle) -> Result<bool>;
+    /// False only if its work is known to have ended. Unlike asking whether it is idle, this is free.
+    unsafe fn may_be_running(&self, _stream: Handle) -> bool {
+        true
+    }
     /// Whether waiting for the stream, or asking if it is idle, would invalidate a capture.
     unsafe fn stream_is_capturing(&self, _stream: Handle) -> bool {
         false

@@ -19,6 +19,7 @@ pub struct Image {
     pub(crate) amdgcn: &'static [(&'static str, &'static [u8])],
     pub(crate) cpu: &'static [u8],
     pub(crate) selection: Selection,
+    pub(crate) is_sanitized: bool,
 }
 
 /// Which kernels a module gets.
@@ -60,6 +61,7 @@ impl Image {
             amdgcn,
             cpu,
             selection: Selection::All,
+            is_sanitized: true,
         }
     }
 
@@ -92,12 +94,26 @@ impl Image {
         }
     }
 
+    /// The same image, in which the CPU back end looks for neither data races nor wild accesses. Only
+    /// an image for tests has those checks.
+    #[must_use]
+    pub const fn without_sanitizer(self) -> Self {
+        Self {
+            is_sanitized: false,
+            ..self
+        }
+    }
+
     /// The [`ptx`](Self::ptx) that a driver is given: that of the [chosen](Self::only) kernels.
     pub fn chosen_ptx(&self) -> Option<Cow<'static, str>> {
         self.ptx.map(|ptx| match self.selection {
             Selection::All => ptx.into(),
             some => prune::keep_kernels(ptx, |kernel| some.names(kernel)).into(),
         })
+    }
+
+    pub(crate) fn has_ptx_lines(&self) -> bool {
+        self.ptx.is_some_and(|ptx| ptx.contains(prune::LINE_TABLES))
     }
 
     /// The code for NVIDIA GPUs; `None` if it was built without the device toolchain.

@@ -14,10 +14,16 @@ const ITEM_STARTS: [&str; 7] = [
     ".const", ".extern", ".func", ".global", ".shared", ".visible", ".weak",
 ];
 
+/// How the line tables start, which come last.
+pub const LINE_TABLES: &str = "\n\t.file";
+/// How the label of an inlined function's name starts.
+const NAME_LABEL: &str = "$L__info_string";
+
 /// `ptx` with only the `wanted` kernels, the variables that the host reads, and what those refer to.
 pub fn keep_kernels(ptx: &str, wanted: impl Fn(&str) -> bool) -> String {
+    let (code, tables) = ptx.split_at(ptx.find(LINE_TABLES).map_or(ptx.len(), |at| at + 1));
     let mut items = vec![String::new()];
-    for line in ptx.split_inclusive('\n') {
+    for line in code.split_inclusive('\n') {
         match items.last_mut() {
             Some(item) if !ITEM_STARTS.iter().any(|start| line.starts_with(start)) => *item += line,
             _ => items.push(line.into()),
@@ -52,11 +58,23 @@ pub fn keep_kernels(ptx: &str, wanted: impl Fn(&str) -> bool) -> String {
         pending.extend(mentions.filter(|word| by_name.contains_key(word) && reached.insert(word)));
     }
     let kept = items.iter().filter(|item| reached.contains(name(item)));
-    [header]
-        .into_iter()
-        .chain(kept)
-        .map(String::as_str)
-        .collect()
+    let code = String::from_iter([header].into_iter().chain(kept).map(String::as_str));
+    let tables = keep_names(tables, &code);
+    code + &tables
+}
+
+/// The line `tables`, less the names that `code` does not use. Those are most of their text.
+fn keep_names(tables: &str, code: &str) -> String {
+    let used = HashSet::<_>::from_iter(identifiers(code).filter(|it| it.starts_with(NAME_LABEL)));
+    let mut is_kept = true;
+    let lines = tables.split_inclusive('\n').filter(|line| {
+        if !line.starts_with(".b8") {
+            is_kept =
+                !line.starts_with(NAME_LABEL) || used.contains(line.trim_end_matches([':', '\n']));
+        }
+        is_kept
+    });
+    lines.collect()
 }
 
 /// The start of a descriptor, whose initializer lists its bytes up to the last that is not 0.
@@ -99,6 +117,23 @@ mod tests {
         assert_eq!(
             super::keep_kernels(&ptx, |name| name == "mine"),
             kept.concat()
+        );
+    }
+
+    #[test]
+    fn line_tables_stay_without_the_names_that_are_not_used() {
+        let mine = ".version 7.3\n.visible .entry mine()\n{\n\t.loc\t1 2 3, function_name $L__info_string1\n}\n";
+        let other =
+            ".visible .entry other()\n{\n\t.loc\t1 2 3, function_name $L__info_string0\n}\n";
+        let files = "\t.file\t1 \"lib.rs\"\n\t.section\t.debug_str\n\t{\n";
+        let (unused, end) = (
+            "$L__info_string0:\n.b8 7\n.b8 0\n",
+            "$L__info_string1:\n.b8 0\n\t}\n",
+        );
+        let ptx = [mine, other, files, unused, end].concat();
+        assert_eq!(
+            super::keep_kernels(&ptx, |name| name == "mine"),
+            [mine, files, end].concat()
         );
     }
 

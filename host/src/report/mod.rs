@@ -17,7 +17,7 @@ use slabheap_device::runtime::Record;
 
 use crate::driver::gpu::loses_context;
 use crate::postponed::drop_postponed;
-use crate::{Device, Error, Result, Stream};
+use crate::{Device, Error, Fault, Result, Stream};
 
 /// A kernel, and where it reports.
 #[derive(Clone)]
@@ -143,7 +143,9 @@ impl Stream {
         modules().for_each(|own| own[0].monitor.end_launch(own, self));
         match submitted {
             // A simulated deadlock may be the mere consequence of a panic.
-            Err(Error::Simulation(_)) => self.device.collect_reports().and(submitted),
+            Err(Error::Simulation(Fault::Deadlock { .. })) => {
+                self.device.collect_reports().and(submitted)
+            }
             _ => submitted,
         }
     }
@@ -172,6 +174,12 @@ impl Device {
         for monitor in reports.monitors() {
             self.explain(monitor.collect(reports))?;
         }
-        (reports.take_failure()).map_or(Ok(()), |failure| Err(Error::Kernel(Box::new(failure))))
+        match self.driver().take_fault() {
+            // As above.
+            Some(Fault::Deadlock { .. }) | None if let Some(failure) = reports.take_failure() => {
+                Err(Error::Kernel(Box::new(failure)))
+            }
+            fault => fault.map_or(Ok(()), |fault| Err(fault.into())),
+        }
     }
 }

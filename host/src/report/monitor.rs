@@ -15,7 +15,7 @@ use super::mailbox::{Head, Mailbox};
 use super::{Cause, Failure, Pending, Reporter, Reports, Site, sorted_names};
 use crate::module::Home;
 use crate::queue::{PATIENCE, Queue, Ticket, pause_before};
-use crate::{Backend, Device, Result, Stream};
+use crate::{Device, Result, Stream};
 
 type Receiver = Arc<dyn Fn(&str) + Send + Sync>;
 
@@ -140,8 +140,7 @@ impl Monitor {
         for reporter in reporters {
             if let Some(launched) = state.find(reporter.kernel, &stream.queue) {
                 launched.submitting -= 1;
-                // On the CPU back end they have run by now.
-                if stream.device.backend() != Backend::Cpu {
+                if stream.queue.may_be_running() {
                     launched.ticket = stream.queue.last_ticket();
                 }
             }

@@ -1,9 +1,16 @@
 //! Runs a kernel's CPU image as a GPU would. Each thread is a coroutine, and a seeded scheduler
 //! switches between them at every atomic, warp operation and barrier.
 
+mod fault;
+mod frames;
+mod idleness;
+mod parameters;
 mod program;
+mod sanitizer;
 mod scheduler;
 mod shared;
+#[cfg(feature = "source-lines")]
+mod source;
 mod stack;
 mod thread;
 #[cfg_attr(
@@ -16,8 +23,12 @@ mod thread;
 mod trap;
 mod warp;
 
+use fault::Target;
+pub use fault::{Access, Fault, Memory};
+pub(crate) use idleness::Idleness;
 pub(crate) use program::{Entry, Program};
-pub(crate) use scheduler::run;
+pub(crate) use sanitizer::{Allocation, Cut, Sanitizer, Timeline, forget_blocks};
+pub(crate) use scheduler::{Host, Launch};
 pub(crate) use stack::StackSize;
 
 /// The GPU that the CPU back end plays.
@@ -75,36 +86,4 @@ pub enum Scheduling {
     /// As on AMD: a lane that waits does not let another lane of its warp run, so a wait within
     /// a warp is a deadlock.
     Lockstep,
-}
-
-/// Why the CPU back end could not run a kernel to its end.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Fault {
-    /// The image does not load, or lacks the kernel.
-    #[error("the CPU image is unusable: {0}")]
-    Image(String),
-    /// A thread has no stack.
-    #[error("no memory for a simulated thread's stack: {0}")]
-    Stack(#[source] std::io::Error),
-    /// No thread can get any further.
-    #[error("deadlock: {waits} (replay with seed {seed})")]
-    Deadlock {
-        /// What the threads are waiting for.
-        waits: String,
-        /// The simulation's seed.
-        seed: u64,
-    },
-    /// A thread misused a warp operation.
-    #[error("thread {thread} of block {block} {message} (replay with seed {seed})")]
-    Thread {
-        /// What happened.
-        message: String,
-        /// The block's flat index.
-        block: u64,
-        /// The thread's flat index in the block.
-        thread: u32,
-        /// The simulation's seed.
-        seed: u64,
-    },
 }

@@ -56,11 +56,12 @@ impl StackSize {
     }
 }
 
-/// Where a stack's guard page and its reserve end.
+/// Where a stack's guard page, its reserve and the whole of it end.
 #[derive(Clone, Copy)]
 pub(super) struct Limits {
     pub guard_end: usize,
     pub reserve_end: usize,
+    pub top: usize,
 }
 
 impl Limits {
@@ -69,6 +70,7 @@ impl Limits {
         Self {
             guard_end,
             reserve_end: guard_end + RESERVE,
+            top: stack.base().get(),
         }
     }
 }

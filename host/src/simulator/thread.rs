@@ -1,13 +1,16 @@
 //! A simulated thread, and the calls by which its device code reaches the scheduler.
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 use slabheap_device::atomic::Order;
 use slabheap_device::machine::{Access, Collective, Machine, Place};
+use slabheap_device::sanitizer::Caller;
 
+use super::sanitizer::Watch;
 use super::stack::Limits;
 use super::{Fault, StackSize, trap};
 
@@ -25,6 +28,13 @@ pub(super) enum Stop {
     /// It asks for its block's array for a place in the source, with this size and alignment.
     Shared(usize, usize, usize),
     Ended,
+    /// It has panicked, or ended because another has.
+    Failed,
+    /// The processor has refused an instruction's access to this address. It must not be resumed.
+    Faulted {
+        address: usize,
+        place: Caller,
+    },
     /// It has run out of stack, outside the allocator, and must not be resumed.
     Overflowed,
 }
@@ -37,6 +47,8 @@ pub(super) struct Turn {
     pub accesses: Cell<u32>,
     /// Set when the thread changes memory.
     pub wrote: Cell<bool>,
+    /// Null unless the sanitizer checks the thread. It stays valid for the turn.
+    pub watch: *mut Watch<'static>,
 }
 
 thread_local! {
@@ -60,11 +72,16 @@ impl Thread {
             limits: Limits::of(&stack),
             stack_size,
             coroutine: Some(Coroutine::with_stack(stack, move |yielder, _| {
-                YIELDER.set(yielder);
+                swap_yielder(yielder);
                 code();
                 Stop::Ended
             })),
         })
+    }
+
+    /// With the guard page, so that an access there stays an overflow.
+    pub fn stack(&self) -> Range<usize> {
+        self.limits.guard_end - page_size::get()..self.limits.top
     }
 
     /// Runs the thread until it stops. `reply` answers its last stop.
@@ -98,17 +115,54 @@ impl Drop for Thread {
     }
 }
 
+// A launch may go on on another of the host's threads. So no function that stops may have the
+// address of a thread-local at hand, and only these do.
+
+#[inline(never)]
+fn turn() -> *const Turn {
+    TURN.get()
+}
+
+#[inline(never)]
+fn swap_yielder(new: *const Yielder<u64, Stop>) -> *const Yielder<u64, Stop> {
+    YIELDER.replace(new)
+}
+
+#[inline(never)]
+fn is_in_reserve() -> bool {
+    let local = 0;
+    (&raw const local).addr() < RESERVE_END.get()
+}
+
 fn with_turn<T>(read: impl FnOnce(&Turn) -> T) -> T {
     // SAFETY: device code runs only inside `resume`, which borrows the turn.
-    read(unsafe { &*TURN.get() })
+    read(unsafe { &*turn() })
+}
+
+/// `None` unless the sanitizer checks the thread. `check` must not stop.
+pub(super) fn with_watch<T>(check: impl FnOnce(&mut Watch) -> T) -> Option<T> {
+    // SAFETY: the scheduler has lent it for the turn, and no call is made from within another.
+    unsafe { with_turn(|turn| turn.watch).as_mut() }.map(check)
 }
 
 fn stop(reason: Stop) -> u64 {
-    let yielder = YIELDER.get();
+    let yielder = swap_yielder(ptr::null());
     // SAFETY: the running thread set it, to a value on its own stack.
     let reply = unsafe { &*yielder }.suspend(reason);
-    YIELDER.set(yielder);
+    swap_yielder(yielder);
     reply
+}
+
+pub(super) fn end(reason: Stop) -> ! {
+    stop(reason);
+    unreachable!("a thread that has ended is not resumed")
+}
+
+/// Ends a thread that has only its reserve of stack left.
+pub(super) fn keep_reserve() {
+    if is_in_reserve() {
+        end(Stop::Overflowed);
+    }
 }
 
 pub(super) static MACHINE: Machine = Machine {
@@ -147,12 +201,12 @@ unsafe extern "C-unwind" fn access(word: *mut u64, access: Access, _: Order) -> 
     result.unwrap_or_else(|unchanged| unchanged)
 }
 
-extern "C-unwind" fn wrote() {
+pub(super) extern "C-unwind" fn wrote() {
     with_turn(|turn| turn.wrote.set(true));
 }
 
 /// Memory is sequentially consistent here, so a fence is only a chance to switch threads.
-extern "C-unwind" fn fence() {
+pub(super) extern "C-unwind" fn fence() {
     if with_turn(|turn| turn.accesses.replace(turn.accesses.get().saturating_sub(1))) == 0 {
         stop(Stop::Preempted);
     }
@@ -164,9 +218,7 @@ extern "C-unwind" fn pause() {
 
 /// Every allocation and free starts with this call, and none makes it while it is changing the heap.
 extern "C-unwind" fn active(site: usize) -> u64 {
-    if (&raw const site).addr() < RESERVE_END.get() {
-        return stop(Stop::Overflowed);
-    }
+    keep_reserve();
     stop(Stop::Active(site))
 }
 
@@ -183,6 +235,5 @@ extern "C-unwind" fn shared(site: usize, size: usize, align: usize) -> *mut u8 {
 }
 
 extern "C-unwind" fn exit() -> ! {
-    stop(Stop::Ended);
-    unreachable!("a thread that has ended is not resumed")
+    end(Stop::Failed)
 }

@@ -1,4 +1,4 @@
-//! Ends a simulated thread that reaches its guard page, and passes on every other `SIGSEGV`.
+//! Ends a simulated thread that faults, and passes on every other `SIGSEGV`.
 
 use std::cell::{Cell, OnceCell};
 use std::ffi::{c_int, c_void};
@@ -8,6 +8,7 @@ use std::{io, mem, ptr};
 use corosensei::stack::{DefaultStack, Stack};
 use corosensei::trap::{CoroutineTrapHandler, TrapHandlerRegs};
 use libc::{SIGSEGV, mcontext_t, siginfo_t, stack_t};
+use slabheap_device::sanitizer::Caller;
 
 use super::thread::Stop;
 
@@ -42,7 +43,7 @@ pub(super) fn prepare() -> io::Result<()> {
 }
 
 /// Calls `resume`, during which `coroutine` returns [`Stop::Overflowed`] if it touches the page
-/// that ends at `guard_end`.
+/// that ends at `guard_end`, and [`Stop::Faulted`] if it touches any other that it may not.
 #[inline]
 pub(super) fn guarded<T>(
     coroutine: CoroutineTrapHandler<Stop>,
@@ -105,11 +106,16 @@ unsafe extern "C" fn on_fault(signal: c_int, info: *mut siginfo_t, context: *mut
         let address = (*info).si_addr().addr();
         match RUNNING.get() {
             Some((coroutine, guard_end))
-                if address < guard_end
-                    && coroutine.stack_ptr_in_bounds(address)
-                    && coroutine.stack_ptr_in_bounds(stack_pointer(registers)) =>
+                if coroutine.stack_ptr_in_bounds(stack_pointer(registers)) =>
             {
-                redirect(registers, coroutine.setup_trap_handler(|| Stop::Overflowed));
+                let stop = match address < guard_end && coroutine.stack_ptr_in_bounds(address) {
+                    true => Stop::Overflowed,
+                    false => Stop::Faulted {
+                        address,
+                        place: place(registers),
+                    },
+                };
+                redirect(registers, coroutine.setup_trap_handler(move || stop));
             }
             _ => pass_on(signal, info, context),
         }
@@ -149,6 +155,15 @@ fn stack_pointer(registers: &mcontext_t) -> usize {
 }
 
 #[cfg(target_arch = "x86_64")]
+fn place(registers: &mcontext_t) -> Caller {
+    Caller {
+        // A return address is just after its instruction.
+        address: registers.gregs[libc::REG_RIP as usize] as usize + 1,
+        frame: registers.gregs[libc::REG_RBP as usize] as usize,
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
 fn redirect(registers: &mut mcontext_t, to: TrapHandlerRegs) {
     use libc::{REG_RBP, REG_RDI, REG_RIP, REG_RSI, REG_RSP};
     let TrapHandlerRegs {
@@ -167,6 +182,14 @@ fn redirect(registers: &mut mcontext_t, to: TrapHandlerRegs) {
 #[cfg(target_arch = "aarch64")]
 fn stack_pointer(registers: &mcontext_t) -> usize {
     registers.sp as usize
+}
+
+#[cfg(target_arch = "aarch64")]
+fn place(registers: &mcontext_t) -> Caller {
+    Caller {
+        address: registers.pc as usize + 1,
+        frame: registers.regs[29] as usize,
+    }
 }
 
 #[cfg(target_arch = "aarch64")]
@@ -191,20 +214,38 @@ mod tests {
     use std::os::unix::process::ExitStatusExt;
     use std::process::{Command, ExitStatus};
 
+    use std::sync::Arc;
+
     use super::*;
-    use crate::simulator::{self, Entry, Simulation, StackSize};
+    use crate::simulator::{Entry, Fault, Host, Idleness, Launch, Sanitizer, StackSize};
 
     /// Runs a thread, and gives the size of the stack that it overflowed, or 0.
-    fn launch(body: extern "C" fn(*const *const c_void)) -> u32 {
+    fn launch(body: extern "C" fn(*const *const c_void)) -> Result<u32, Fault> {
         thread_local!(static OVERFLOWED: Cell<u32> = const { Cell::new(0) });
         extern "C" fn on_overflow(bytes: u32) {
             OVERFLOWED.set(bytes);
         }
-        let (entry, one) = (Entry { body, on_overflow }, 1.into());
-        let (simulation, stack_size) = (Simulation::default(), StackSize::DEFAULT);
+        let entry = Entry {
+            name: "by_hand",
+            body,
+            on_overflow,
+            sizes: Vec::new(),
+            program: None,
+        };
+        let host = Host {
+            simulation: Default::default(),
+            stack_size: StackSize::DEFAULT,
+            reaches_pageable_memory: false,
+            sanitizer: Arc::new(Sanitizer::new(|_| [None, None]).into()),
+        };
+        let (grid, timeline) = (crate::Grid::new(1, 1), Arc::default());
         // SAFETY: these kernels have no parameters.
-        unsafe { simulator::run(entry, ptr::null(), one, one, &simulation, stack_size) }.unwrap();
-        OVERFLOWED.take()
+        let mut launch = unsafe { Launch::new(entry.into(), ptr::null(), grid, host, &timeline) };
+        let slice = launch.run(9, &mut Idleness::default(), true);
+        slice
+            .outcome
+            .expect("it has ended")
+            .map(|()| OVERFLOWED.take())
     }
 
     extern "C" fn recurse(parameters: *const *const c_void) {
@@ -215,7 +256,7 @@ mod tests {
     }
 
     extern "C" fn scribble(_: *const *const c_void) {
-        // SAFETY: nothing is mapped there, and the process is meant to end.
+        // SAFETY: nothing is mapped there, and a fault is meant.
         unsafe { ptr::without_provenance_mut::<u8>(8).write_volatile(0) };
     }
 
@@ -224,8 +265,17 @@ mod tests {
         // SAFETY: disabling names no memory.
         unsafe { libc::sigaltstack(&SignalStack::DISABLED, ptr::null_mut()) };
         for _ in 0..2 {
-            assert_eq!(launch(recurse), 256 << 10);
+            assert_eq!(launch(recurse).unwrap(), 256 << 10);
         }
+    }
+
+    #[test]
+    fn a_kernels_fault_is_an_error() {
+        let message = launch(scribble).unwrap_err().to_string();
+        assert!(
+            message.contains("at 0x8") && message.contains("thread 0 of block 0 of `by_hand`"),
+            "{message}"
+        );
     }
 
     #[test]
@@ -245,8 +295,9 @@ mod tests {
                     _ => {}
                 }
             }
-            assert_eq!(launch(recurse), 256 << 10);
-            panic!("the fault was swallowed: {:?}", launch(scribble));
+            assert_eq!(launch(recurse).unwrap(), 256 << 10);
+            scribble(ptr::null());
+            panic!("the fault was swallowed");
         }
         let status_with = |previous| -> ExitStatus {
             let mut child = Command::new(std::env::current_exe().unwrap());

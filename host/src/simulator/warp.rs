@@ -6,6 +6,7 @@ use fastrand::Rng;
 use slabheap_device::machine::{Collective, Place};
 
 use super::Scheduling;
+use super::sanitizer::{Meeting, Watched};
 use super::thread::Thread;
 
 /// The lanes of a mask, lowest first.
@@ -20,6 +21,8 @@ pub(super) fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
 pub(super) struct Lane {
     /// Made when the lane first runs and dropped when it ends, so that short threads share stacks.
     pub thread: Option<Thread>,
+    /// Likewise, if the sanitizer checks it.
+    pub watched: Option<Box<Watched>>,
     pub place: Place,
     /// What the lane's last stop returns.
     pub reply: u64,
@@ -33,6 +36,7 @@ impl Lane {
     pub fn new(place: Place) -> Self {
         Self {
             thread: None,
+            watched: None,
             place,
             reply: 0,
             site: 0,
@@ -137,7 +141,7 @@ impl Warp {
     }
 
     pub fn end(&mut self, lane: usize) -> Result<(), String> {
-        self.lanes[lane].thread = None;
+        (self.lanes[lane].thread, self.lanes[lane].watched) = (None, None);
         self.ready &= !(1 << lane);
         self.alive &= !(1 << lane);
         lanes_of(self.joined).try_for_each(|waiting| self.complete(self.lanes[waiting].joined.0))
@@ -180,13 +184,30 @@ impl Warp {
                 }
             };
         }
+        // The other operations order no memory.
+        if matches!(leading, Collective::Sync)
+            && self.lanes[group.trailing_zeros() as usize]
+                .watched
+                .is_some()
+        {
+            let mut meeting = Meeting::default();
+            self.each_watched(group, |thread| meeting.arrive(thread));
+            self.each_watched(group, |thread| meeting.leave(thread));
+        }
         self.joined &= !group;
         self.wake(group);
         Ok(())
     }
 
-    pub fn pass_barrier(&mut self, reply: u64) {
+    pub fn each_watched(&mut self, group: u64, mut visit: impl FnMut(&mut Watched)) {
+        for lane in lanes_of(group) {
+            self.lanes[lane].watched.as_deref_mut().map(&mut visit);
+        }
+    }
+
+    pub fn pass_barrier(&mut self, reply: u64, meeting: &Meeting) {
         let group = std::mem::take(&mut self.at_barrier);
+        self.each_watched(group, |thread| meeting.leave(thread));
         lanes_of(group).for_each(|lane| self.lanes[lane].reply = reply);
         self.wake(group);
     }

@@ -4,6 +4,7 @@
 extern crate alloc;
 
 mod atomics;
+pub mod bugs;
 mod collections;
 mod collectives;
 pub mod faults;

@@ -37,6 +37,14 @@ mod child {
         // SAFETY: that kernel is safe.
         unsafe { test.run() };
     }
+
+    #[test]
+    #[ignore = "the test below runs it"]
+    fn unlucky() {
+        let test = slabheap_test::Test::new(slabheap_test::kernels!(), "come_second");
+        // SAFETY: that kernel is safe.
+        unsafe { test.blocks(8).seeds(99).run() };
+    }
 }
 
 #[test]
@@ -70,4 +78,26 @@ fn the_environment_chooses_the_back_end_and_the_seed() {
             "{text}"
         );
     }
+}
+
+#[test]
+fn many_seeds_report_the_first_that_fails() {
+    let first_from = |seed: u64| -> u64 {
+        let output = Command::new(std::env::current_exe().unwrap())
+            .args(["--ignored", "child::unlucky"])
+            .env("SLABHEAP_BACKEND", "cpu")
+            .env("SLABHEAP_SEED", seed.to_string())
+            .output()
+            .unwrap();
+        let text = String::from_utf8_lossy(&output.stdout);
+        let (_, rest) = text.split_once("SLABHEAP_SEED=").expect(&text);
+        rest.lines().next().unwrap().parse().unwrap()
+    };
+    let first = first_from(0);
+    assert!(
+        first > 0,
+        "the first seed must pass for this to show anything"
+    );
+    assert_eq!((first_from(1), first_from(first)), (first, first));
+    assert!(first_from(first + 1) > first);
 }

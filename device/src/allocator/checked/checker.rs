@@ -9,6 +9,7 @@ use crate::atomic::Order::{AcqRel, Relaxed};
 use crate::atomic::Word;
 use crate::layout::GRANULE;
 use crate::runtime::{Stamp, fail};
+use crate::sanitizer::{self, Note, Unwatched};
 use crate::{Global, arch, global, thread};
 
 /// The checks on the heap of the calling module.
@@ -23,8 +24,20 @@ impl Checker {
         (Stamp::OWN.is_checked != 0 && ledger != 0).then_some(Self(ledger as *mut Ledger))
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub fn alloc(self, layout: Layout) -> *mut u8 {
+        let block = self.take_and_mark(layout);
+        sanitizer::note(|| Note::Allocated {
+            start: block.addr(),
+            size: layout.size(),
+            guard: GUARD_BYTES,
+        });
+        block
+    }
+
+    #[inline(never)]
+    fn take_and_mark(self, layout: Layout) -> *mut u8 {
+        let _unwatched = Unwatched::begin();
         let (offset, size) = (offset_for(layout), layout.size());
         let (extent, align) = (Header::extent(offset, size), layout.align().max(GRANULE));
         // SAFETY: a module with a ledger has a heap.
@@ -64,6 +77,10 @@ impl Checker {
     /// If it is one, the caller owns it.
     #[inline(never)]
     pub unsafe fn dealloc(self, block: *mut u8, layout: Layout) {
+        sanitizer::note(|| Note::Freeing {
+            start: block.addr(),
+        });
+        let _unwatched = Unwatched::begin();
         let offset = offset_for(layout);
         let start = block.wrapping_sub(offset);
         // SAFETY: the caller's contract.

@@ -43,6 +43,7 @@ use self::memory::Memory;
 use self::progress::{Need, Progress, Step};
 use self::slow_path::SlowPath;
 use crate::layout::{Class, GRANULE, Link, MAX_ALIGN, Placement, Role};
+use crate::sanitizer::{self, Note, Unwatched};
 use crate::{Warp, bulk, thread};
 
 /// A kernel's handle to a slab heap.
@@ -92,6 +93,18 @@ impl Heap {
     /// up to 64 KiB.
     #[inline(always)]
     pub fn malloc_aligned(&self, size: usize, align: usize) -> *mut u8 {
+        let block = self.allocate(size, align);
+        sanitizer::note(|| Note::Allocated {
+            start: block.addr(),
+            size: self.usable_size(block),
+            guard: 0,
+        });
+        block
+    }
+
+    #[inline(always)]
+    fn allocate(&self, size: usize, align: usize) -> *mut u8 {
+        let _unwatched = Unwatched::begin();
         if !align.is_power_of_two() || align > MAX_ALIGN {
             return null_mut();
         }
@@ -206,6 +219,7 @@ impl Heap {
         // SAFETY: the caller's contract. No block is fitted to a size of 0.
         let old_size = unsafe { self.fit(block, if is_aligned { size } else { 0 }) };
         if old_size == 0 && !block.is_null() {
+            let _unwatched = Unwatched::begin();
             Counts(&self.0).record_bad_free(block, 1);
             return null_mut();
         }
@@ -233,6 +247,10 @@ impl Heap {
         if block.is_null() {
             return;
         }
+        sanitizer::note(|| Note::Freeing {
+            start: block.addr(),
+        });
+        let _unwatched = Unwatched::begin();
         let role = free::role_at(&self.0, block);
         // SAFETY: the lanes make the same calls throughout.
         unsafe {
@@ -246,6 +264,7 @@ impl Heap {
     /// How many bytes `block` can hold; 0 if it is not a live block.
     #[inline(always)]
     pub fn usable_size(&self, block: *const u8) -> usize {
+        let _unwatched = Unwatched::begin();
         Slot::of_live(&self.0, block).map_or(0, |slot| self.0.layout.slot_size(slot.role) as usize)
     }
 
@@ -256,6 +275,17 @@ impl Heap {
     /// If `block` is a live block, the caller owns it, and needs only its first `size` bytes.
     #[inline(always)]
     pub(crate) unsafe fn fit(&self, block: *mut u8, size: usize) -> usize {
+        let size = self.resize(block, size);
+        sanitizer::note(|| Note::Resized {
+            start: block.addr(),
+            size,
+        });
+        size
+    }
+
+    #[inline(always)]
+    fn resize(&self, block: *mut u8, size: usize) -> usize {
+        let _unwatched = Unwatched::begin();
         let (layout, Some(slot)) = (&self.0.layout, Slot::of_live(&self.0, block)) else {
             return 0;
         };

@@ -23,6 +23,7 @@ use bytemuck::Pod;
 use super::{Scan, warp};
 use crate::atomic::{Atomic, Order};
 use crate::bits::span32;
+use crate::sanitizer::Unwatched;
 use crate::{Warp, arch, runtime, shared_array, thread};
 
 /// The warps of the largest block.
@@ -59,7 +60,10 @@ fn across_warps<T: Pod>(total: T, combine: impl Fn(T, T) -> T) -> (Option<T>, T)
     let totals = shared_array![T; MOST_WARPS];
     // Volatile, so that threads which disagree on their calls get wrong values and no worse.
     // SAFETY: there is a place for each warp, and all its lanes write the same bits.
-    unsafe { totals.add(own_warp() as usize).write_volatile(total) };
+    unsafe {
+        let _unwatched = Unwatched::begin();
+        totals.add(own_warp() as usize).write_volatile(total);
+    }
     let mut warps = meet();
     // SAFETY: each of these warps has written its place, and any bits are a `T`.
     let first_of = |warps: u32| unsafe {

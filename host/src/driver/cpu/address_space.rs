@@ -2,12 +2,14 @@
 
 use std::alloc::{self, Layout};
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Excluded, Unbounded};
 use std::ops::Range;
 
 use parking_lot::Mutex;
 
 use super::{DEVICE_COUNT, TOTAL_MEMORY, pointer};
 use crate::driver::Kind;
+use crate::simulator::{Allocation, forget_blocks};
 use crate::{Coherence, Location};
 
 /// Fresh memory starts with this much rubbish, so that relying on zeros fails here too.
@@ -41,6 +43,19 @@ pub(super) struct Page {
     pub preferred_location: Option<Location>,
     pub accessed_by: BTreeSet<Location>,
     pub last_prefetch_location: Option<Location>,
+}
+
+/// The last allocation that starts at or before `address`, and the next one.
+pub(super) fn neighbours(address: usize) -> [Option<Allocation>; 2] {
+    let (space, address) = (ADDRESS_SPACE.lock(), address as u64);
+    let before = space.regions.range(..=address).next_back();
+    let after = space.regions.range((Excluded(address), Unbounded)).next();
+    [before, after].map(|found| {
+        found.map(|(&start, region)| Allocation {
+            bytes: start as usize..start as usize + region.bytes,
+            is_shared_with_host: region.device_bytes() == 0,
+        })
+    })
 }
 
 impl Region {
@@ -112,6 +127,7 @@ impl AddressSpace {
     pub fn remove(&mut self, address: u64) -> Option<Region> {
         let region = self.regions.remove(&address)?;
         self.device_bytes[region.device] -= region.device_bytes();
+        forget_blocks(address as usize..address as usize + region.bytes);
         let pages = page_numbers(address..address + region.bytes as u64);
         self.pages.extract_if(pages, |_, _| true).for_each(drop);
         Some(region)

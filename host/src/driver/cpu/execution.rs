@@ -1,29 +1,37 @@
 //! Devices, streams, events, graphs and kernels on the CPU.
 
 use std::ffi::c_void;
-use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::stream::{self, Mark};
 use super::{Cpu, Stream, TOTAL_MEMORY};
 use crate::driver::gpu::api::Api;
 use crate::driver::{Execution, Handle, Work};
-use crate::simulator::{self, Entry, Program, StackSize};
-use crate::{Error, Grid, Image, Properties, Result};
+use crate::simulator::{Entry, Host, Launch, Program, StackSize};
+use crate::{Error, Fault, Grid, Image, Properties, Result};
 
 const MAX_THREADS_PER_BLOCK: u32 = 1024;
 /// What every GPU has.
 const SHARED_BYTES_PER_BLOCK: u32 = 64 << 10;
 const NO_GRAPH_OBJECTS: Error = Error::Unsupported("the CPU back end replays graphs step by step");
 
-/// When it was last recorded.
-type Event = Mutex<Instant>;
+/// Where it was last recorded.
+type Event = Mutex<Arc<Mark>>;
 
 struct Module {
-    program: Program,
+    program: Arc<Program>,
     /// Owns what the kernels' handles point to.
     kernels: Mutex<Vec<Arc<Entry>>>,
+}
+
+/// # Safety
+/// `event` is one.
+unsafe fn mark_of(event: Handle) -> Arc<Mark> {
+    // SAFETY: the caller's contract.
+    unsafe { event.get::<Event>() }.lock().clone()
 }
 
 impl Execution for Cpu {
@@ -43,18 +51,19 @@ impl Execution for Cpu {
     }
 
     fn synchronize(&self) -> Result<()> {
-        let streams = self.streams.lock().clone();
-        streams
+        self.streams
+            .alive()
             .iter()
-            .filter_map(Weak::upgrade)
             .for_each(|stream| stream.finish());
         Ok(())
     }
 
     fn is_idle(&self) -> Result<bool> {
-        let streams = self.streams.lock().clone();
-        let mut alive = streams.iter().filter_map(Weak::upgrade);
-        Ok(alive.all(|stream| stream.is_idle()))
+        Ok(self.streams.alive().iter().all(|stream| stream.poll()))
+    }
+
+    fn take_fault(&self) -> Option<Fault> {
+        self.streams.take_fault()
     }
 
     fn set_vendor_heap_size(&self, _: usize) -> Result<()> {
@@ -76,11 +85,7 @@ impl Execution for Cpu {
     }
 
     fn create_stream(&self) -> Result<Handle> {
-        let stream = Arc::new(Stream::default());
-        let mut streams = self.streams.lock();
-        streams.retain(|stream| stream.strong_count() > 0);
-        streams.push(Arc::downgrade(&stream));
-        Ok(Handle::new(stream))
+        Ok(Handle::new(self.streams.create(self.simulation.seed)))
     }
 
     unsafe fn synchronize_stream(&self, stream: Handle) -> Result<()> {
@@ -91,7 +96,12 @@ impl Execution for Cpu {
 
     unsafe fn stream_is_idle(&self, stream: Handle) -> Result<bool> {
         // SAFETY: the caller's contract.
-        Ok(unsafe { stream.get::<Stream>() }.is_idle())
+        Ok(unsafe { stream.get::<Stream>() }.poll())
+    }
+
+    unsafe fn may_be_running(&self, stream: Handle) -> bool {
+        // SAFETY: the caller's contract.
+        !unsafe { stream.get::<Stream>() }.is_empty()
     }
 
     unsafe fn destroy_stream(&self, stream: Handle) -> Result<()> {
@@ -101,29 +111,40 @@ impl Execution for Cpu {
     }
 
     fn create_event(&self) -> Result<Handle> {
-        Ok(Handle::new(Arc::new(Event::new(Instant::now()))))
+        Ok(Handle::new(Arc::new(Event::new(Mark::past()))))
     }
 
-    /// Finishes the stream's work, so that an event has always been reached.
     unsafe fn record_event(&self, stream: Handle, event: Handle) -> Result<()> {
         // SAFETY: the caller's contract.
-        let (stream, event) = unsafe { (stream.get::<Stream>(), event.get::<Event>()) };
-        stream.run(|| *event.lock() = Instant::now());
+        let (stream, event) = unsafe { (stream.share::<Stream>(), event.get::<Event>()) };
+        let mark = stream.mark();
+        *event.lock() = mark;
         Ok(())
     }
 
-    unsafe fn wait_for_event(&self, _: Handle, _: Handle) -> Result<()> {
+    unsafe fn wait_for_event(&self, stream: Handle, event: Handle) -> Result<()> {
+        // SAFETY: the caller's contract.
+        let (stream, mark) = unsafe { (stream.get::<Stream>(), mark_of(event)) };
+        stream.timeline.follow(&mark.launches);
+        if !mark.is_reached() {
+            stream.submit(stream::Work::Await(mark));
+        }
         Ok(())
     }
 
-    unsafe fn synchronize_event(&self, _: Handle) -> Result<()> {
+    unsafe fn synchronize_event(&self, event: Handle) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { mark_of(event) }.finish();
         Ok(())
     }
 
     unsafe fn elapsed(&self, start: Handle, end: Handle) -> Result<Duration> {
         // SAFETY: the caller's contract.
-        let [start, end] = [start, end].map(|event| *unsafe { event.get::<Event>() }.lock());
-        Ok(end.saturating_duration_since(start))
+        let [start, end] =
+            [start, end].map(|event| unsafe { mark_of(event) }.reached.get().copied());
+        Ok(end.zip(start).map_or(Duration::ZERO, |(end, start)| {
+            end.saturating_duration_since(start)
+        }))
     }
 
     unsafe fn destroy_event(&self, event: Handle) -> Result<()> {
@@ -145,7 +166,7 @@ impl Execution for Cpu {
     }
 
     fn load_module(&self, image: &Image) -> Result<Handle> {
-        let program = Program::load(image.cpu)?;
+        let program = Program::load(image.cpu, image.is_sanitized)?.into();
         Ok(Handle::new(Arc::new(Module {
             program,
             kernels: Mutex::default(),
@@ -183,21 +204,19 @@ impl Execution for Cpu {
         _: u32,
         params: *const *const c_void,
     ) -> Result<()> {
+        let host = Host {
+            simulation: self.simulation.clone(),
+            stack_size: *self.stack_size.lock(),
+            reaches_pageable_memory: self.capabilities.pageable_access,
+            sanitizer: self.sanitizer.clone(),
+        };
         // SAFETY: the caller's contract.
         unsafe {
-            let (entry, stack_size) = (*kernel.get::<Entry>(), *self.stack_size.lock());
-            let run = || {
-                simulator::run(
-                    entry,
-                    params,
-                    grid.blocks,
-                    grid.threads,
-                    &self.simulation,
-                    stack_size,
-                )
-            };
-            Ok(stream.get::<Stream>().run(run)?)
+            let stream = stream.get::<Stream>();
+            let launch = Launch::new(kernel.share(), params, grid, host, &stream.timeline);
+            stream.submit(stream::Work::Kernel(Box::new(launch)));
         }
+        self.take_fault().map_or(Ok(()), |fault| Err(fault.into()))
     }
 
     unsafe fn unload_module(&self, module: Handle) -> Result<()> {

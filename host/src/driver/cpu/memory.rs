@@ -8,6 +8,7 @@ use std::{ptr, slice};
 use parking_lot::Mutex;
 
 use super::address_space::{ADDRESS_SPACE, Page, Region};
+use super::stream::Work;
 use super::{Cpu, Stream, TOTAL_MEMORY, mapping, pointer};
 use crate::driver::{Handle, Kind, Memory, Unit};
 use crate::{AddressInfo, Advice, Coherence, Location, MemoryInfo, Owner, PoolUsage, Result};
@@ -84,13 +85,16 @@ impl Memory for Cpu {
     }
 
     unsafe fn free_on(&self, stream: Handle, pool: Handle, address: u64) -> Result<()> {
-        // SAFETY: the caller's contract; the stream's work, the last to use the memory, runs first.
-        unsafe {
-            let bytes = stream
-                .get::<Stream>()
-                .run(|| ADDRESS_SPACE.lock().free(address));
-            pool.get::<Pool>().lock().used -= bytes.unwrap_or(0);
-        }
+        // SAFETY: the caller's contract.
+        let (stream, pool) = unsafe { (stream.get::<Stream>(), pool.share::<Pool>()) };
+        let launches = stream.timeline.end();
+        stream.submit(Work::Transfer(Box::new(move || {
+            // Whoever gets these addresses next comes after their last users.
+            launches.close();
+            // SAFETY: the stream's work, the last to use the memory, has run.
+            let bytes = unsafe { ADDRESS_SPACE.lock().free(address) };
+            pool.lock().used -= bytes.unwrap_or(0);
+        })));
         Ok(())
     }
 

@@ -1,20 +1,22 @@
 //! The CPU back end: a model of a machine with two GPUs.
 //!
-//! Kernels run in the simulator before their launch returns. Copies and fills run as late as a GPU
+//! Kernels run in the simulator as early as they can. Copies and fills run as late as a GPU
 //! may run them, when something waits for their stream, so a missing wait shows as wrong data.
 
 mod address_space;
 mod execution;
 mod mapping;
 mod memory;
+mod stream;
 
 use std::ptr;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use self::stream::{Stream, Streams};
 use super::Handle;
-use crate::simulator::StackSize;
+use crate::simulator::{Sanitizer, StackSize};
 use crate::{Capabilities, Simulation};
 
 pub(crate) const DEVICE_COUNT: usize = 2;
@@ -27,7 +29,8 @@ pub(crate) struct Cpu {
     simulation: Simulation,
     capabilities: Capabilities,
     stack_size: Mutex<StackSize>,
-    streams: Mutex<Vec<Weak<Stream>>>,
+    streams: Arc<Streams>,
+    sanitizer: Arc<Mutex<Sanitizer>>,
 }
 
 impl Cpu {
@@ -37,41 +40,9 @@ impl Cpu {
             simulation,
             capabilities,
             stack_size: Mutex::new(StackSize::DEFAULT),
-            streams: Mutex::default(),
+            streams: Arc::default(),
+            sanitizer: Arc::new(Sanitizer::new(address_space::neighbours).into()),
         }
-    }
-}
-
-type Transfer = Box<dyn FnOnce() + Send>;
-
-/// The transfers that have been queued and not yet run.
-#[derive(Default)]
-struct Stream(Mutex<Vec<Transfer>>);
-
-impl Stream {
-    /// How many transfers may wait, so that a stream nobody synchronises stays small.
-    const DEPTH: usize = 1024;
-
-    fn defer(&self, transfer: impl FnOnce() + Send + 'static) {
-        if self.0.lock().len() >= Self::DEPTH {
-            self.finish();
-        }
-        self.0.lock().push(Box::new(transfer));
-    }
-
-    /// Runs what is queued and then `next`, with no other work of this stream in between.
-    fn run<T>(&self, next: impl FnOnce() -> T) -> T {
-        let mut queued = self.0.lock();
-        queued.drain(..).for_each(|transfer| transfer());
-        next()
-    }
-
-    fn is_idle(&self) -> bool {
-        self.0.try_lock().is_some_and(|queued| queued.is_empty())
-    }
-
-    fn finish(&self) {
-        self.run(|| ());
     }
 }
 
@@ -86,6 +57,16 @@ impl Handle {
     unsafe fn get<'a, T>(self) -> &'a T {
         // SAFETY: the caller's contract.
         unsafe { &*self.0.cast() }
+    }
+
+    /// # Safety
+    /// The handle was made from a `T`, and has not been released.
+    unsafe fn share<T>(self) -> Arc<T> {
+        // SAFETY: the caller's contract.
+        unsafe {
+            Arc::increment_strong_count(self.0.cast::<T>());
+            self.release()
+        }
     }
 
     /// # Safety

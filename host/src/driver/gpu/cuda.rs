@@ -16,10 +16,15 @@ impl Gpu {
     pub(super) fn load_ptx(&self, image: &Image) -> Result<Handle> {
         let ptx = [&image.chosen_ptx().ok_or(Error::NoGpuCode)?, "\0"].concat();
         let mut log = vec![0u8; 16 << 10];
-        let mut options = [cuda::JIT_ERROR_LOG_BUFFER, cuda::JIT_ERROR_LOG_BUFFER_SIZE];
+        let mut options = [
+            cuda::JIT_ERROR_LOG_BUFFER,
+            cuda::JIT_ERROR_LOG_BUFFER_SIZE,
+            cuda::JIT_LINE_INFO,
+        ];
         let mut values = [
             log.as_mut_ptr().cast(),
             ptr::without_provenance_mut(log.len()),
+            ptr::without_provenance_mut(image.has_ptx_lines().into()),
         ];
         let mut module = Handle::default();
         // SAFETY: the text ends in NUL, each option has its value, and the log's size goes with it.
@@ -29,7 +34,7 @@ impl Gpu {
                 module_load(
                     &mut module,
                     ptx.as_ptr().cast(),
-                    2,
+                    options.len() as c_uint,
                     options.as_mut_ptr(),
                     values.as_mut_ptr()
                 )

@@ -171,6 +171,7 @@ mod tests {
     fn a_processor_gets_its_own_code_else_its_familys_else_advice() {
         let image = Image {
             selection: crate::image::Selection::All,
+            is_sanitized: false,
             ptx: None,
             amdgcn: &[("gfx11-generic", b"family"), ("gfx1100", b"own")],
             cpu: &[],

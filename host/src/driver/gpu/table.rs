@@ -157,6 +157,7 @@ pub mod cuda {
         LIMIT_MALLOC_HEAP_SIZE: c_int = 2, CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE |;
         JIT_ERROR_LOG_BUFFER: c_int = 5, CUjit_option::CU_JIT_ERROR_LOG_BUFFER |;
         JIT_ERROR_LOG_BUFFER_SIZE: c_int = 6, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES |;
+        JIT_LINE_INFO: c_int = 13, CUjit_option::CU_JIT_GENERATE_LINE_INFO |;
         FUNCTION_MOST_DYNAMIC_SHARED_BYTES: c_int = 8, CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES |;
 
         WARP_SIZE: c_int = 10, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_WARP_SIZE |;

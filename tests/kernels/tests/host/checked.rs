@@ -16,7 +16,9 @@ struct Planted {
 fn with_a_block(test: impl Fn(&Planted) -> Result<()>) {
     on_each_device(|device, image| {
         let heap = device.checked_heap(4 << 20)?;
-        let (module, mut address) = (heap.load(image)?, device.buffer(Space::Device, 1)?);
+        // Or the CPU back end would stop each write before the heap could find it.
+        let module = heap.load(&image.without_sanitizer())?;
+        let mut address = device.buffer(Space::Device, 1)?;
         run(&module, take, (3, 40), (87, &mut address))?;
         let address = address.to_vec()?[0];
         test(&Planted {

@@ -1,6 +1,7 @@
 //! What the host sees of collections, output, panics and the checked heap.
 
 mod bad_frees;
+mod bugs;
 mod checked;
 mod delivery;
 mod exclusive;

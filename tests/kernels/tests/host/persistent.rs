@@ -31,7 +31,7 @@ fn beside_a_kernel_of(module: &Module, test: impl FnOnce(&dyn Fn()) -> Result<()
             must_stop.store(1, SeqCst);
             is_late
         });
-        // On the CPU back end a launch returns only when its kernel has ended.
+        // On the CPU back end, the thread that launches a kernel runs it.
         let launcher = scope.spawn(|| start(&kernel, &stream, (address as *mut u64,)));
         let deadline = Instant::now() + LIMIT;
         while has_started.load(SeqCst) == 0 && Instant::now() < deadline {
