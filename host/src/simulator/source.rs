@@ -30,5 +30,7 @@ pub(super) fn line(path: &Path, offsets: impl Iterator<Item = usize>) -> Option<
         .iter()
         .find(|(file, ..)| !is_library(file))
         .or(places.first())?;
+    let (file, here) = (Path::new(file), std::env::current_dir().unwrap_or_default());
+    let file = file.strip_prefix(here).unwrap_or(file).display();
     Some(format!("{file}:{line}:{column}"))
 }

@@ -3,10 +3,10 @@
 use std::fs;
 
 use slabheap::{Access, Device, Error, Fault, Memory, Module, Result, Simulation, Space};
-use slabheap_test_kernels::bugs::{checks, races, waits, wild};
+use slabheap_test_kernels::bugs::{checks, races, wild};
 
 use crate::panics::{failure, message};
-use crate::{alone_on_each_device, on_each_device, run, start};
+use crate::{on_each_device, run, start};
 
 /// Runs `test` with the bug still in.
 fn planted(seed: u64, test: impl Fn(&Module, bool) -> Result<()>) -> Result<()> {
@@ -186,20 +186,4 @@ fn other_wild_accesses_are_found() {
             run(module, kernel, (2, 64), (mended,))
         });
     }
-}
-
-#[test]
-fn kernels_on_two_streams_run_side_by_side() {
-    alone_on_each_device(|device, image| {
-        let kernel = device.load(image)?.kernel(waits::take_turns)?;
-        let words = device.buffer::<u32>(Space::Device, 2)?;
-        let streams = [device.stream()?, device.stream()?];
-        device.synchronize()?;
-        for (own, stream) in (0..).zip(&streams) {
-            start(&kernel, stream, (words.address() as *mut u32, own, 4))?;
-        }
-        device.synchronize()?;
-        assert_eq!(words.to_vec()?[1], 0b0101_0101);
-        Ok(())
-    });
 }

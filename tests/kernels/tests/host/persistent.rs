@@ -7,6 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use slabheap::{Cause, Coherence, Module, Result, Space};
+use slabheap_test_kernels::bugs::waits::take_turns;
 use slabheap_test_kernels::faults::{leak, panic_in};
 use slabheap_test_kernels::services::{exhaust, persist, refit};
 
@@ -146,5 +147,21 @@ fn a_reset_waits_for_a_kernel_that_another_thread_has_launched() {
                 reset.join().unwrap()
             })
         })
+    });
+}
+
+#[test]
+fn kernels_on_two_streams_run_side_by_side() {
+    alone_on_each_device(|device, image| {
+        let kernel = device.load(image)?.kernel(take_turns)?;
+        let words = device.buffer::<u32>(Space::Device, 2)?;
+        let streams = [device.stream()?, device.stream()?];
+        device.synchronize()?;
+        for (own, stream) in (0..).zip(&streams) {
+            start(&kernel, stream, (words.address() as *mut u32, own, 4))?;
+        }
+        device.synchronize()?;
+        assert_eq!(words.to_vec()?[1], 0b0101_0101);
+        Ok(())
     });
 }
