@@ -27,6 +27,16 @@ pub fn set_up_hip_runtime() -> Result<()> {
     }
 }
 
+/// The program of conda-forge's package `name`, which is installed into the cache if need be.
+#[doc(hidden)]
+pub fn set_up_tool(name: &str) -> Result<PathBuf> {
+    let program = cache_dir()?.join(name).join("bin").join(name);
+    if !program.exists() {
+        install_from_conda_forge(name, &[name])?;
+    }
+    Ok(program)
+}
+
 /// Installs conda-forge `packages` with micromamba into the directory `name` of the cache, after
 /// saying so on stderr.
 pub(crate) fn install_from_conda_forge(name: &str, packages: &[&str]) -> Result<()> {

@@ -16,6 +16,7 @@
 
 mod amdgpu;
 mod bitcode;
+mod cuda_tools;
 mod error;
 mod features;
 mod install;
@@ -25,17 +26,16 @@ mod messages;
 mod nvptx;
 mod passes;
 mod profile;
-mod ptxas;
 mod script;
 mod sysroot;
 mod target;
 mod toolchain;
 
+pub use cuda_tools::{find_nvcc, find_ptxas, set_up_ptxas};
 pub use error::{Error, Result};
 pub use features::Features;
-pub use install::{cache_dir, set_up_hip_runtime};
+pub use install::{cache_dir, set_up_hip_runtime, set_up_tool};
 pub use kernel_crate::{compile_image, compile_tests};
-pub use ptxas::{find_ptxas, set_up_ptxas};
 pub use script::{compile, compile_for, compile_ptx};
 pub use target::Target;
 pub use toolchain::Toolchain;

@@ -1,14 +1,13 @@
 // Each thread builds a linked list on the heap, and another thread of a later kernel frees it.
 //
 //   slabheap export .
-//   nvcc -arch=native -dc slabheap.ptx
-//   nvcc -arch=native -rdc=true lists.cu slabheap.o && ./a.out
+//   nvcc -arch=native -I. lists.cu && ./a.out
 #include <cstdio>
 #include <cstdlib>
 
 #include "slabheap.cuh"
 
-constexpr unsigned BLOCKS = 256, BLOCK_SIZE = 256, THREADS = BLOCKS * BLOCK_SIZE;
+constexpr unsigned BLOCKS = 64, BLOCK_SIZE = 1024, THREADS = BLOCKS * BLOCK_SIZE;
 
 struct Node {
   Node* next;

@@ -28,6 +28,12 @@ pub fn check_all(shell: &Shell, device_toolchain: &Toolchain, target_dir: &Path)
         ("clippy with cust and cudarc".to_owned(), interop.args(deny)),
         ("rustdoc".to_owned(), doc.env("RUSTDOCFLAGS", "-Dwarnings")),
     ];
+    let ruff = slabheap_build::set_up_tool("ruff")?;
+    let python = cmd!(
+        shell,
+        "{ruff} check --no-cache --extend-select ANN examples/python"
+    );
+    checks.push(("ruff".to_owned(), python));
     let mut targets = Target::selected(Target::ALL)?;
     targets.dedup_by_key(|target| target.build_name());
     for target in targets {

@@ -55,7 +55,7 @@ fn main() -> Result<ExitCode> {
         }
         Task::Test { args } => {
             if let Err(error) = slabheap_build::set_up_ptxas() {
-                eprintln!("warning: the tests that need ptxas will be ignored: {error}");
+                eprintln!("warning: the tests that need ptxas or nvcc will be ignored: {error}");
             }
             if let Err(error) = slabheap_build::set_up_hip_runtime() {
                 eprintln!("warning: the test of the real HIP runtime will be ignored: {error}");

@@ -1,16 +1,46 @@
-//! The slab heap as device functions that CUDA C++ links, and the [header](HEADER) that declares
-//! them. `slabheap export` writes both.
+//! The slab heap as device functions for CUDA C++, and the headers that they go into.
+//! `slabheap export` turns each function's PTX into an `asm` block.
 //!
-//! C++ knows a heap only as the address of its memory, which starts with a [`Descriptor`]. So the
-//! header holds nothing of the layout.
+//! C++ knows a heap only as the address of its memory, which starts with a [`Descriptor`]. A
+//! function finds its heap as [`Global`] does, and the header says where that [`Binding`] is.
 #![no_std]
 
-use slabheap_device::Heap;
-use slabheap_device::atomic::{Order, Word};
-use slabheap_device::layout::{MAX_HEAP, MIN_HEAP, Placement, control};
+use core::mem::{MaybeUninit, offset_of};
 
-/// The text of `slabheap.cuh`, with `@SMALLEST@` and `@LARGEST@` for the ends of [`SIZES`].
-pub const HEADER: &str = include_str!("slabheap.cuh");
+use slabheap_device::layout::{MAX_HEAP, MIN_HEAP, Placement, control};
+use slabheap_device::runtime::Binding;
+use slabheap_device::{Global, Heap};
+
+/// The name and the text of each header. `@PTX@` stands for the functions, and other such names for
+/// [`NUMBERS`].
+pub const HEADERS: [(&str, &str); 3] = [
+    ("slabheap.cuh", include_str!("slabheap.cuh")),
+    (
+        "slabheap_override.cuh",
+        include_str!("slabheap_override.cuh"),
+    ),
+    (
+        "slabheap_override_host.cuh",
+        include_str!("slabheap_override_host.cuh"),
+    ),
+];
+
+/// All that the headers know of the layout.
+pub const NUMBERS: [(&str, u64); 10] = [
+    ("@SMALLEST@", *SIZES.start()),
+    ("@LARGEST@", *SIZES.end()),
+    ("@BINDING_WORDS@", size_of::<Binding>() as u64 / 8),
+    ("@HAS_HEAP@", offset_of!(Binding, has_heap) as u64 / 8),
+    ("@METADATA@", offset_of!(Descriptor, metadata) as u64 / 8),
+    ("@PEAK@", control::PEAK as u64),
+    ("@FAILED_REQUESTS@", control::FAILED_REQUESTS as u64),
+    (
+        "@LARGEST_FAILED_REQUEST@",
+        control::LARGEST_FAILED_REQUEST as u64,
+    ),
+    ("@BAD_FREES@", control::BAD_FREES as u64),
+    ("@FIRST_BAD_FREE@", control::FIRST_BAD_FREE as u64),
+];
 
 /// The bytes that the [`Descriptor`] takes from the start of the memory.
 pub const DESCRIPTOR_BYTES: usize = 256;
@@ -21,7 +51,7 @@ pub const SIZES: core::ops::RangeInclusive<u64> = MIN_HEAP + DESCRIPTOR_BYTES as
 /// What the first bytes of a heap's memory hold.
 #[repr(C)]
 pub struct Descriptor {
-    heap: Heap,
+    binding: Binding,
     metadata: *mut u64,
 }
 
@@ -33,13 +63,19 @@ impl Descriptor {
     /// # Safety
     /// As for [`slabheap_clear`].
     unsafe fn place(memory: *mut Self, size: u64, multiprocessors: u32) -> (Self, Placement) {
-        // SAFETY: the caller's contract; every size within `SIZES` has a placement.
+        // SAFETY: the caller's contract; every size within `SIZES` has a placement, and any bits are
+        // a binding.
         unsafe {
             let base = memory.cast::<u8>().add(DESCRIPTOR_BYTES);
             let room = size - DESCRIPTOR_BYTES as u64;
             let placement = Placement::new(base as u64, room, multiprocessors).unwrap_unchecked();
             let descriptor = Self {
-                heap: Heap::from_raw_parts(base, placement),
+                binding: Binding {
+                    has_heap: 1,
+                    heap: MaybeUninit::new(Heap::from_raw_parts(base, placement)),
+                    // A constant would be a variable in the PTX, which an `asm` block cannot have.
+                    ..core::mem::zeroed()
+                },
                 metadata: base.add(placement.metadata as usize).cast(),
             };
             (descriptor, placement)
@@ -92,34 +128,31 @@ pub unsafe extern "C" fn slabheap_initialise(
 }
 
 /// [`Heap::malloc`].
+///
+/// # Safety
+/// The binding has a heap.
 #[unsafe(no_mangle)]
-pub extern "C" fn slabheap_malloc(descriptor: &Descriptor, size: usize) -> *mut u8 {
-    descriptor.heap.malloc(size)
+pub unsafe extern "C" fn slabheap_malloc(size: usize) -> *mut u8 {
+    // SAFETY: the caller's contract.
+    unsafe { Global::heap_unchecked() }.malloc(size)
 }
 
 /// [`Heap::malloc_aligned`].
+///
+/// # Safety
+/// The binding has a heap.
 #[unsafe(no_mangle)]
-pub extern "C" fn slabheap_malloc_aligned(
-    descriptor: &Descriptor,
-    size: usize,
-    align: usize,
-) -> *mut u8 {
-    descriptor.heap.malloc_aligned(size, align)
+pub unsafe extern "C" fn slabheap_malloc_aligned(size: usize, align: usize) -> *mut u8 {
+    // SAFETY: the caller's contract.
+    unsafe { Global::heap_unchecked() }.malloc_aligned(size, align)
 }
 
 /// [`Heap::free`].
 ///
 /// # Safety
-/// As for that.
+/// As for that, and the binding has a heap.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn slabheap_free(descriptor: &Descriptor, block: *mut u8) {
+pub unsafe extern "C" fn slabheap_free(block: *mut u8) {
     // SAFETY: the caller's contract.
-    unsafe { descriptor.heap.free(block) }
-}
-
-/// How many frees have named no live block.
-#[unsafe(no_mangle)]
-pub extern "C" fn slabheap_bad_frees(descriptor: &Descriptor) -> u64 {
-    // SAFETY: the word is part of the metadata.
-    unsafe { Word::at(descriptor.metadata.add(control::BAD_FREES as usize)) }.load(Order::Relaxed)
+    unsafe { Global::heap_unchecked().free(block) }
 }

@@ -40,7 +40,16 @@ impl Global {
     pub fn heap() -> Heap {
         require_heap();
         // SAFETY: just checked.
-        unsafe { bound_heap() }
+        unsafe { Global::heap_unchecked() }
+    }
+
+    /// # Safety
+    /// The module has a heap.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub unsafe fn heap_unchecked() -> Heap {
+        // SAFETY: then the host has set it.
+        unsafe { arch::binding().heap.assume_init() }
     }
 }
 
@@ -52,14 +61,6 @@ fn require_heap() {
     );
 }
 
-/// # Safety
-/// The module has a heap.
-#[inline(always)]
-unsafe fn bound_heap() -> Heap {
-    // SAFETY: then the host has set it.
-    unsafe { arch::binding().heap.assume_init() }
-}
-
 /// Never inlined, since each copy takes the driver about a second to compile. It calls nothing,
 /// which keeps it off the stack.
 ///
@@ -68,7 +69,7 @@ unsafe fn bound_heap() -> Heap {
 #[inline(never)]
 pub(crate) unsafe fn malloc(size: usize, align: usize) -> *mut u8 {
     // SAFETY: the caller's contract.
-    unsafe { bound_heap() }.malloc_aligned(size, align)
+    unsafe { Global::heap_unchecked() }.malloc_aligned(size, align)
 }
 
 /// # Safety
@@ -76,7 +77,7 @@ pub(crate) unsafe fn malloc(size: usize, align: usize) -> *mut u8 {
 #[inline(never)]
 pub(crate) unsafe fn free(block: *mut u8) {
     // SAFETY: the caller's contract, and the module has a heap, since a block came from it.
-    unsafe { bound_heap().free(block) }
+    unsafe { Global::heap_unchecked().free(block) }
 }
 
 /// # Safety
@@ -84,7 +85,7 @@ pub(crate) unsafe fn free(block: *mut u8) {
 #[inline(never)]
 unsafe fn fit(block: *mut u8, size: usize) -> usize {
     // SAFETY: the caller's contract, and the module has a heap, since a block came from it.
-    unsafe { bound_heap().fit(block, size) }
+    unsafe { Global::heap_unchecked().fit(block, size) }
 }
 
 // SAFETY: the heap gives disjoint blocks of the size and alignment asked for, or null. Nothing in

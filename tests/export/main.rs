@@ -1,36 +1,44 @@
 //! What `slabheap export` writes, as far as it can be checked with no GPU.
 
+mod drop_in;
+mod nvcc;
+
 use std::collections::BTreeSet;
 use std::env;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use libtest_mimic::{Arguments, Trial};
 use regex::Regex;
 use slabheap::{Device, Heap, Simulation, Space};
-use slabheap_export::{DESCRIPTOR_BYTES, HEADER, SIZES, slabheap_clear, slabheap_initialise};
+use slabheap_device::layout::{Placement, control};
+use slabheap_export::{DESCRIPTOR_BYTES, HEADERS, SIZES, slabheap_clear, slabheap_initialise};
 use xshell::{Shell, cmd};
 
 const PTX: Option<&str> = include!(concat!(env!("OUT_DIR"), "/slabheap_export.rs"));
 
 fn main() -> Result<ExitCode> {
-    let (no_ptx, no_ptxas) = (PTX.is_none(), slabheap_build::find_ptxas()?.is_none());
-    let no_nvcc = Command::new("nvcc").arg("--version").output().is_err();
+    let cannot_compile = PTX.is_none() || slabheap_build::find_nvcc()?.is_none();
     macro_rules! trial {
-        ($test:ident) => {
+        ($test:path) => {
             Trial::test(stringify!($test), || {
                 Ok($test().map_err(|error| format!("{error:#}"))?)
             })
         };
     }
-    let trials = vec![
+    let mut trials = vec![
         trial!(set_up_makes_the_heap_that_the_host_makes),
         trial!(a_failure_names_its_cause),
-        trial!(the_ptx_assembles_and_defines_what_the_header_declares)
-            .with_ignored_flag(no_ptx || no_ptxas),
         trial!(the_header_has_no_ordinary_name),
-        trial!(nvcc_builds_it_after_a_users_names_and_macros).with_ignored_flag(no_ptx || no_nvcc),
     ];
+    let with_nvcc = [
+        trial!(nvcc::the_examples_build_with_and_without_rdc_and_name_no_malloc),
+        trial!(nvcc::every_form_of_new_and_delete_is_replaced_by_one_copy),
+        trial!(nvcc::nvcc_builds_it_after_a_users_names_and_macros),
+        trial!(nvcc::nvrtc_compiles_the_python_examples_kernel),
+        trial!(drop_in::each_device_gets_one_heap_before_its_first_launch),
+    ];
+    trials.extend(with_nvcc.map(|it| it.with_ignored_flag(cannot_compile)));
     Ok(libtest_mimic::run(&Arguments::from_args(), trials).exit_code())
 }
 
@@ -48,6 +56,17 @@ fn set_up_makes_the_heap_that_the_host_makes() -> Result<()> {
             slabheap_initialise(start, size, multiprocessors);
         }
         let exported = memory.to_vec()?;
+
+        // The override header takes a peak of 0 to mean that no kernel has allocated.
+        let metadata = Placement::new(
+            memory.address() + DESCRIPTOR_BYTES as u64,
+            size - DESCRIPTOR_BYTES as u64,
+            multiprocessors,
+        );
+        let peak = DESCRIPTOR_BYTES
+            + metadata.context("no placement")?.metadata as usize
+            + control::PEAK as usize * 8;
+        ensure!(exported[peak..][..8] == [0; 8], "a new heap has a peak");
 
         memory.fill(0xAB)?;
         let heap = Heap::within(memory, DESCRIPTOR_BYTES..size as usize)?;
@@ -79,45 +98,6 @@ fn a_failure_names_its_cause() -> Result<()> {
     Ok(())
 }
 
-fn the_ptx_assembles_and_defines_what_the_header_declares() -> Result<()> {
-    let (shell, slabheap, dir) = (Shell::new()?, slabheap(), tempfile::tempdir()?);
-    shell.change_dir(dir.path());
-    cmd!(shell, "{slabheap} export new/dir").read()?;
-    let ptxas = slabheap_build::find_ptxas()?.context("ptxas is not installed")?;
-    cmd!(
-        shell,
-        "{ptxas} --compile-only -arch sm_90 new/dir/slabheap.ptx"
-    )
-    .read()?;
-
-    let ptx = shell.read_file("new/dir/slabheap.ptx")?;
-    ensure!(!ptx.contains(".extern"), "the PTX has an undefined symbol");
-    let header = code_of(&shell.read_file("new/dir/slabheap.cuh")?)?;
-    let mut exports = ptx
-        .lines()
-        .filter(|line| line.starts_with(".visible") || line.starts_with(".weak"));
-    let stray = exports.find(|line| !line.contains(" slabheap_"));
-    ensure!(stray.is_none(), "the PTX exports {stray:?}");
-    let mut declared = 0;
-    for declaration in header.split("__device__ ").skip(1) {
-        let (head, parameters) = declaration.split_once('(').context("no parameters")?;
-        let name = head.rsplit(' ').next().context("no name")?;
-        let count = parameters
-            .split(')')
-            .take(1)
-            .flat_map(|list| list.split(','))
-            .count();
-        let has = |index| ptx.contains(&format!(" {name}_param_{index}"));
-        ensure!(
-            has(count - 1) && !has(count),
-            "no {name} with {count} parameters"
-        );
-        declared += 1;
-    }
-    ensure!(declared == 6, "the header declares {declared} functions");
-    Ok(())
-}
-
 /// C++ without its comments, strings, directives and placeholders.
 fn code_of(text: &str) -> Result<String> {
     let no_code = Regex::new(r#"//.*|/\*.*?\*/|".*?"|#.*|@\w+@"#)?;
@@ -128,7 +108,7 @@ fn code_of(text: &str) -> Result<String> {
 fn ordinary_names(text: &str) -> Result<BTreeSet<&str>> {
     let taken = Regex::new(
         "^(slabheap.*|cuda[A-Z].*|__.*|(block|thread|grid)(Idx|Dim)|size_t|extern|if|inline|int|long\
-         |namespace|nullptr|reinterpret_cast|return|static|struct|unsigned|void)$",
+         |asm|for|namespace|nullptr|reinterpret_cast|return|static|struct|unsigned|void|volatile)$",
     )?;
     let identifier = Regex::new(r"\b[A-Za-z_]\w*")?;
     let names = identifier.find_iter(text).map(|name| name.as_str());
@@ -136,39 +116,10 @@ fn ordinary_names(text: &str) -> Result<BTreeSet<&str>> {
 }
 
 fn the_header_has_no_ordinary_name() -> Result<()> {
-    let code = code_of(HEADER)?;
+    let [(_, header), ..] = HEADERS;
+    let code = code_of(header)?;
     let mut names = ordinary_names(&code)?;
-    names.retain(|name| !HEADER.contains(&format!("#undef {name}\n")));
+    names.retain(|name| !header.contains(&format!("#undef {name}\n")));
     ensure!(names.is_empty(), "{names:?}");
-    Ok(())
-}
-
-fn nvcc_builds_it_after_a_users_names_and_macros() -> Result<()> {
-    const NAMES: &str = "clear initialise smallest largest heap size align block stream part x";
-    let (shell, slabheap, dir) = (Shell::new()?, slabheap(), tempfile::tempdir()?);
-    shell.change_dir(dir.path());
-    cmd!(shell, "{slabheap} export .").read()?;
-    let each = |names: &str, line: &str| {
-        String::from_iter(names.split(' ').map(|name| line.replace('$', name)))
-    };
-    let macros = format!("{NAMES} device global error");
-    for (before, after) in [
-        (
-            each(NAMES, "void $() {}\n"),
-            each(NAMES, "void (*$_kept)() = $;\n"),
-        ),
-        (
-            each(&macros, "#define $ 7\n"),
-            each(&macros, "static_assert($ == 7);\n"),
-        ),
-    ] {
-        shell.write_file(
-            "user.cu",
-            format!("{before}#include \"slabheap.cuh\"\n{after}"),
-        )?;
-        cmd!(shell, "nvcc -std=c++17 -arch=sm_90 -dc user.cu")
-            .quiet()
-            .run()?;
-    }
     Ok(())
 }
