@@ -31,8 +31,17 @@ impl Sysroot {
             target.library_rustflags(),
         );
         let specification = specification(&shell, &rustc, target, &triple)?;
+        // What `core` leaves out of line is mostly formatting, which NVIDIA's driver compiles for
+        // each kernel that can panic. Generic and inline code is compiled with the kernels.
+        let level = if *target == Target::Nvptx { "'z'" } else { "3" };
         let mut hasher = DefaultHasher::new();
-        (cmd!(shell, "{rustc} -vV").read()?, &specification, &flags).hash(&mut hasher);
+        (
+            cmd!(shell, "{rustc} -vV").read()?,
+            &specification,
+            &flags,
+            level,
+        )
+            .hash(&mut hasher);
         let dir = build_dir.join(format!("sysroot-{:016x}", hasher.finish()));
         let this = Self {
             specification: dir.join(format!("{triple}.json")),
@@ -61,6 +70,9 @@ impl Sysroot {
         let cargo = toolchain.release_cargo(&shell, "build", &this.specification, &flags, &package);
         let cargo = this
             .allow(cargo)
+            .arg(format!(
+                "--config=profile.release.package.core.opt-level={level}"
+            ))
             .args(["--package=alloc", "--manifest-path"]);
         let messages = Messages::of(cargo.arg(package.join("Cargo.toml")), &[])?;
         if let Some(diagnostics) = messages.failure {

@@ -101,7 +101,13 @@ impl Target {
 
     /// All the flags of `core` and `alloc`.
     pub(crate) fn library_rustflags(&self) -> Vec<String> {
-        let own = ["-Zforce-unstable-if-unmarked", "--cap-lints=warn"].map(String::from);
+        // The last keeps generic code as it is where `core` is compiled for size.
+        let own = [
+            "-Zforce-unstable-if-unmarked",
+            "--cap-lints=warn",
+            "-Zinline-mir",
+        ]
+        .map(String::from);
         [self.rustflags(), self.linking_rustflags(), own.into()].concat()
     }
 }

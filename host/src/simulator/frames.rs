@@ -38,7 +38,10 @@ impl Iterator for Frames {
             // SAFETY: it is in the stack.
             let [frame, address] = unsafe { record.read_unaligned() };
             self.stack.start = caller.frame + FRAME_RECORD;
-            self.next = Some(Caller { address, frame }).filter(|_| self.image.contains(&address));
+            self.next = self
+                .image
+                .contains(&address)
+                .then_some(Caller { address, frame });
         }
         Some(caller)
     }
