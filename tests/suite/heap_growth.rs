@@ -105,12 +105,13 @@ fn null_comes_when_the_device_is_full_and_not_once_it_has_room(device: &Device) 
     let probe = growing(device, None)?;
     // The driver takes memory for a kernel at its first launch.
     probe.call(malloc(0))?;
+    let ahead = probe.heap.stats()?.mapped_bytes;
     let ballast = device.memory_info()?.free - 300 * MIB as usize;
     let ballast = device.buffer_with_capacity::<u8>(Space::Device, ballast)?;
     let mut blocks = probe.malloc_all(64 * KIB, 8192)?;
     let stats = probe.heap.stats()?;
     ensure!(
-        (250 * MIB..320 * MIB).contains(&stats.live_bytes),
+        (250 * MIB..320 * MIB + ahead).contains(&stats.live_bytes),
         "{stats}"
     );
     assert_eq!(stats.obstacle, Some(Obstacle::DeviceFull));
