@@ -35,8 +35,8 @@ pub struct KernelCrate {
 }
 
 /// Compiles the kernel crate in `dir` with `--cfg slabheap_test`, which adds its kernel tests, and
-/// with the checks of tests. Returns the image. This is for a test program, not a build script. Builds that share `work_dir`
-/// share their dependencies.
+/// with the checks of tests. Returns the image. This is for a test program, not a build script.
+/// Builds that share `work_dir` share their dependencies.
 pub fn compile_tests(
     dir: &Path,
     features: &Features,
@@ -94,10 +94,9 @@ impl KernelCrate {
         let name = name
             .ok_or_else(|| bad_manifest(&dir, "no package name"))?
             .into();
-        let mut keys = ["package", "metadata", "slabheap", "test-profile"].into_iter();
-        let first = keys.next().and_then(|key| manifest.get(key));
-        let test_profile = match first.and_then(|table| keys.try_fold(table, |it, key| it.get(key)))
-        {
+        let keys = ["metadata", "slabheap", "test-profile"];
+        let package = manifest.get("package");
+        let test_profile = match keys.iter().fold(package, |table, key| table?.get(key)) {
             Some(name) => Profile::named(name.as_str().unwrap_or(name.type_str()))?,
             None => Profile::Checked,
         };

@@ -6,20 +6,20 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail, ensure};
+use slabheap_device::runtime::BINDING_SYMBOL;
 
 /// How an exported function's name starts.
 const PREFIX: &str = "slabheap_";
-/// The variable in the PTX. In a block, a register of this name has its address.
-const BINDING: &str = "slabheap_binding";
 /// The names of LLVM's registers, which would hide those that hold the operands.
 const REGISTERS: [&str; 4] = ["p", "rs", "r", "rd"];
 /// A load from the binding.
 const LOAD: &str = r#"ld" slabheap_space ".u32"#;
-const START: &str = "{ .reg .b64 slabheap_binding; mov.b64 slabheap_binding, %1;";
 const END: &str = "slabheap_end: }";
 
 /// For each function that `ptx` exports, a macro that takes the state space of the binding.
 pub fn macros(ptx: &str) -> Result<String> {
+    // A register with the variable's name has its address, so no load need be renamed.
+    let start = format!("{{ .reg .b64 {BINDING_SYMBOL}; mov.b64 {BINDING_SYMBOL}, %1;");
     let mut text = String::new();
     for function in ptx.split("\n.visible .func").skip(1) {
         let (head, rest) = function
@@ -31,7 +31,7 @@ pub fn macros(ptx: &str) -> Result<String> {
         };
         let (body, _) = rest.split_once("\n}\n").context("a function has no end")?;
         let statements = statements(body, ptx).with_context(|| format!("cannot export {name}"))?;
-        text += &format!("#define slabheap_ptx_{name}(slabheap_space) \\\n\"{START}\" \\\n");
+        text += &format!("#define slabheap_ptx_{name}(slabheap_space) \\\n\"{start}\" \\\n");
         text.extend(statements.iter().map(|it| format!("\"{it}\\n\" \\\n")));
         text += &format!("\"{END}\"\n");
     }
@@ -125,7 +125,7 @@ fn statement(line: &str) -> Result<String> {
         "ld.param.b64" => format!("mov.b64 {}", parameter()?),
         "ld.param.b32" => format!("cvt.u32.u64 {}", parameter()?),
         "st.param.b64" => format!("mov.b64 {}", operands.replace("[func_retval0]", "%0")),
-        "ld.const.u32" if operands.contains(BINDING) => {
+        "ld.const.u32" if operands.contains(BINDING_SYMBOL) => {
             format!("{LOAD} {operands}")
         }
         _ if opcode.contains(".param") => bail!("a parameter is used as in `{line}`"),

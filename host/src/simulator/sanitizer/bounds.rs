@@ -8,7 +8,7 @@ use slabheap_device::sanitizer::Caller;
 use super::Witness;
 use super::blocks::{self, Known};
 use super::turn::Watch;
-use crate::simulator::frames::{FRAME_RECORD, Frames};
+use crate::simulator::frames::FRAME_RECORD;
 use crate::simulator::{Memory, Target};
 
 /// An access this near to a buffer or an array is taken to be meant for it.
@@ -63,8 +63,7 @@ impl Watch<'_> {
     }
 
     fn check_stack(&mut self, here: Caller, bytes: &Range<usize>, writes: bool) -> Verdict<()> {
-        let frames = Frames::new(here, self.stack.clone(), self.run.entry.image());
-        let mut frames = frames.map(|it| it.frame);
+        let mut frames = self.frames(here).map(|it| it.frame);
         let top = *self.thread.top.get_or_insert_with(|| {
             // Elsewhere a frame's locals may lie above its record.
             let kernel = frames

@@ -48,9 +48,9 @@ extern "C-unwind" fn plain(here: Caller, address: usize, size: usize, plain: Pla
         is_atomic: false,
     };
     let memory = allow(here, address, size, kind);
-    memory.inspect(|&memory| {
-        _ = if_on(|watch| watch.access(here, address..address + size, kind, memory))
-    });
+    if let Some(memory) = memory {
+        if_on(|watch| watch.access(here, address..address + size, kind, memory));
+    }
     // No wait for the host is a deadlock.
     let is_progress = match plain {
         Plain::Write => memory.is_some_and(|it| it != Memory::Private),

@@ -41,9 +41,13 @@ impl Watch<'_> {
         self.thread.unwatched == 0
     }
 
+    pub(super) fn frames(&self, here: Caller) -> Frames {
+        Frames::new(here, self.stack.clone(), self.run.entry.image())
+    }
+
     fn trace(&mut self, here: Caller) -> Trace {
-        let calls = Frames::new(here, self.stack.clone(), self.run.entry.image());
-        self.sanitizer.traces.of(calls.map(|it| it.address))
+        let calls = self.frames(here).map(|it| it.address);
+        self.sanitizer.traces.of(calls)
     }
 
     fn witness(&mut self, here: Caller) -> Witness {
